@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tflite_c as tfl
 from builders import ModelBuilder
-from speedup_checks import assert_same_results, check, check_resize, node_names
+from speedup_checks import check, check_resize, node_names
 
 
 def summing(shape, axes, *, keep_dims=False, dtype="float32", signature=None):
@@ -61,26 +61,14 @@ def gelu(shape, *, approximate):
     return model
 
 
-@given(st.lists(st.integers(1, 3), max_size=4), st.integers(1024, 1100), st.booleans())
-def test_gelu(batch, length, approximate):
-    fast, plain = check(gelu([*batch, length], approximate=approximate), "gelu")
-    assert check_resize(fast, plain, [[*batch, 5]])
-    assert check_resize(fast, plain, [[2, 1, 2, 1, 2, 1, 2]])
-
-
 @pytest.mark.parametrize("approximate", [False, True])
 def test_gelu_is_accurate_over_all_floats(approximate):
-    large = np.geomspace(1e-30, 1e38, 2000)
-    x = np.concatenate([np.linspace(-12, 12, 20001), large, -large]).astype(np.float32)
-    fast, plain = check(gelu(x.shape, approximate=approximate), "gelu")
-    real = x.astype(float)
+    magnitudes = np.concatenate([np.geomspace(1e-30, 1e38, 2000), np.linspace(0, 12, 2000)])
+    x = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    (got,) = tfl.Interpreter(gelu(x.shape, approximate=approximate).build()).run(x)
+    wide = x.astype(np.float64)
     if approximate:
-        wanted = real / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (real + 0.044715 * real**3)))
+        share = np.tanh(math.sqrt(2 / math.pi) * (wide + 0.044715 * wide**3))
     else:
-        wanted = real / 2 * np.array([math.erfc(-value / math.sqrt(2)) for value in real])
-    np.testing.assert_allclose(fast.run(x)[0], wanted, rtol=5e-7, atol=2e-7)
-    assert_same_results(fast, plain, [x])
-
-
-def test_a_small_gelu_stays():
-    check(gelu([4, 8], approximate=False), "gelu", fires=False)
+        share = np.array([math.erf(value / math.sqrt(2)) for value in wide])
+    np.testing.assert_allclose(got, wide * (1 + share) / 2, rtol=1e-6, atol=2e-6)

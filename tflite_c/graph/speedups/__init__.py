@@ -34,7 +34,6 @@ SPEEDUPS = {
         "repeated_operands": ["BROADCAST_TO"],
         "matmul_operands": ["BATCH_MATMUL"],
         "row_sums": ["SUM"],
-        "gelu": ["GELU"],
         "narrow_axis": ["SLICE", "STRIDED_SLICE"],
         "transposes": ["TRANSPOSE"],
     }.items()
