@@ -23,7 +23,7 @@ from harness import (
 import tflite_c as tfl
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from builders import ModelBuilder
+from support.builders import ModelBuilder
 
 DYNAMIC = "tflite_testdata/dynamic_shapes.bin"
 BLOCKS = [

@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 from harness import interleave, random_inputs
 
-from builders import ModelBuilder
+from support.builders import ModelBuilder
 
 NODES = 8
 

@@ -13,7 +13,7 @@ from harness import finish, models_dir, report
 import tflite_c as tfl
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from builders import ModelBuilder
+from support.builders import ModelBuilder
 
 MODELS = [
     "tflite_testdata/add.bin",

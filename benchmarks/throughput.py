@@ -15,7 +15,7 @@ import harness
 import numpy as np
 
 import tflite_c as tfl
-from tflite_c.threads import usable_cores
+from tflite_c.core.threads import usable_cores
 
 DENSE = ["mlperf_tiny/ad01_fp32.tflite", "tflite_micro/hello_world_float.tflite"]
 OVER_1_MS = [

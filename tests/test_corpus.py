@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-import oracle
 import tflite_c as tfl
+from support import oracle
 
 # The greatest difference from LiteRT that passes. Floats: as a share of the largest value.
 # Integers, booleans and strings must be equal.

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tflite_c as tfl
-from builders import ModelBuilder
-from tflite_c.engine.session import Session
-from tool_helpers import loop_model, mixed_model
+from support.builders import ModelBuilder
+from support.tool_helpers import loop_model, mixed_model
+from tflite_c.engines.shared.session import Session
 
 
 @pytest.fixture(params=["bundled", "old"])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tflite_c as tfl
-from builders import ModelBuilder
+from support.builders import ModelBuilder
 from tflite_c.fixed_point import (
     multiply_by_quantized_multiplier,
     multiply_by_quantized_multiplier_64,

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-import models
 import tflite_c as tfl
-from builders import ModelBuilder
+from support import models
+from support.builders import ModelBuilder
 
 X = np.arange(4, dtype=np.float32)[None]
 both_backends = pytest.mark.parametrize("xnnpack", [True, False])
@@ -195,7 +195,8 @@ def test_keep_appends_intermediates_with_xnnpack_on():
 def test_a_model_that_is_invalid_as_stored_waits_for_a_shape(run_python):
     run_python(
         """
-        import builders, pytest
+        from support import builders
+        import pytest
         model = builders.ModelBuilder()
         x = model.input("x", (1, 1), signature=(-1, -1))
         pairs = model.op("RESHAPE", [x, model.constant([-1, 2])], [1, 2])
@@ -291,7 +292,7 @@ def test_a_large_result_is_the_users_own_although_it_is_not_copied(look):
 def test_a_large_result_beside_a_constant_one_owns_its_memory(run_python):
     run_python(
         """
-        import builders
+        from support import builders
         model = builders.ModelBuilder()
         x = model.input("x", (10_000_000,))
         model.output(model.op("ADD", [x, x]), model.constant([1.0]))

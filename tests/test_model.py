@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import models
 import tflite_c as tfl
+from support import models
 
 X = np.ones((1, 32), np.float32)
 
@@ -37,7 +37,8 @@ def test_a_missing_file_is_the_builtin_error_too(tmp_path):
 def test_the_source_may_change_under_a_running_interpreter(run_python):
     run_python(
         """
-        import models, pathlib
+        from support import models
+        import pathlib
         buffer, path = bytearray(models.dense()), pathlib.Path("model.tflite")
         path.write_bytes(buffer)
         nets = [tfl.Interpreter(source, xnnpack=False) for source in (buffer, path)]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import models
 import tflite_c as tfl
-from builders import ModelBuilder
+from support import models
+from support.builders import ModelBuilder
 
 
 def test_names_and_order_are_the_signatures_own():

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-import models
 import tflite_c as tfl
-from builders import ModelBuilder
+from support import models
+from support.builders import ModelBuilder
 from tflite_c import dtypes
 
 NUMERIC = [element for element in dtypes.ELEMENT_TYPES if element.dtype != object]

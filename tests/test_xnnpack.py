@@ -3,9 +3,9 @@ import pickle
 import numpy as np
 import pytest
 
-import models
 import tflite_c as tfl
-from tflite_c.native import xnnpack_abi
+from support import models
+from tflite_c.engines.tflite import xnnpack_abi
 
 
 def test_every_flag_has_a_name():
@@ -70,7 +70,8 @@ def test_interpreters_of_one_model_share_packed_weights():
 def test_no_order_of_cache_calls_crashes_or_mixes_weights(run_python):
     run_python(
         """
-        import models, random
+        from support import models
+        import random
         random.seed(0)
         variants = [(width, seed) for width in (8, 96) for seed in (0, 1)]
         loaded = {variant: tfl.Model(models.dense(*variant)) for variant in variants}
@@ -106,7 +107,8 @@ def test_no_order_of_cache_calls_crashes_or_mixes_weights(run_python):
 def test_a_cache_changes_no_public_models_answer(run_python, data_dir):
     run_python(
         """
-        import oracle, pathlib, warnings
+        from support import oracle
+        import pathlib, warnings
         warnings.simplefilter("ignore")
         compared, cache = 0, tfl.WeightsCache()
         for path in sorted(pathlib.Path(sys.argv[1]).glob("*/*.tflite")):
@@ -145,7 +147,8 @@ def test_settings_pickle():
 def test_resized_operators_agree_with_the_default_kernels(run_python):
     run_python(
         """
-        import resizing, warnings
+        from support import resizing
+        import warnings
         warnings.simplefilter("ignore")
         found = [case for name in resizing.CASES for case in resizing.disagreements(name, 40)]
         assert not found, found

@@ -30,9 +30,9 @@ from .errors import (
 _was_collecting = gc.isenabled()
 gc.disable()
 try:
+    from .engines.tflite.library import Library, load_library
     from .interpreter import Interpreter
     from .model import Model
-    from .native import Library, load_library
     from .quantization import Quantization
     from .runner import Outputs
     from .signature import Signature

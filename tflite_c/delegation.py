@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from .engine.engine import Engine
-from .engine.session import Session
+from .core.executor import Engine
+from .engines.shared._ffi import ffi
+from .engines.shared.context import Context, integers
+from .engines.shared.reporter import address
+from .engines.shared.session import Session
 from .graph import Node
 from .graph.calls import reachable
-from .native import ffi
-from .native.context import Context, integers
-from .native.reporter import address
 
 DEFAULT = "default"
 XNNPACK = "XNNPACK"

@@ -8,20 +8,20 @@ from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
 
+from .core.executor import Engine
+from .core.link import Link
+from .core.named import find, positions_by_name
+from .core.threads import default_threads, thread_count
 from .dtypes import Shape
-from .engine.engine import Engine
-from .engine.link import Link
-from .engine.session import Settings
+from .engines.shared.plugins import DelegatePlugin, OperatorPlugin
+from .engines.shared.program import Program, Programs
+from .engines.shared.session import Settings
+from .engines.tflite.library import Library, load_library
 from .errors import ArgumentError, ShapeError, UnsupportedError
 from .graph import Subgraph, estimate_cost
 from .model import ModelSource, as_model
-from .named import find, positions_by_name
-from .native.library import Library, load_library
-from .plugins import DelegatePlugin, OperatorPlugin
-from .program import Program, Programs
 from .runner import Runner, Shapes, named_tensors
 from .signature import Signature, Signatures
-from .threads import default_threads, thread_count
 from .xnnpack import WeightsCache, XNNPack
 
 T = TypeVar("T")

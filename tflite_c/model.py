@@ -6,9 +6,9 @@ import os
 import weakref
 from typing import Any, Union
 
+from .engines.shared.program import Program
+from .engines.tflite.library import Library
 from .graph import Graph, SignatureDef, Source, Subgraph, read_graph
-from .native.library import Library
-from .program import Program
 
 ModelSource = Union["Model", Source]
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .conversion import allowed_shapes, as_shape, as_timeout, fits, wrong_shape
+from .core.buffers import Stage, closed_lane
+from .core.conversion import allowed_shapes, as_shape, as_timeout, fits, wrong_shape
+from .core.executor import Engine
+from .core.link import Link
+from .core.named import Named, find, named_type, positions_by_name
 from .dtypes import FLOAT32, Array, Shape
-from .engine.engine import Engine
-from .engine.link import Link
-from .engine.stage import Stage, closed_lane
+from .engines.shared.plugins import OptionsPlugin
 from .errors import ArgumentError, DTypeError, ShapeError
 from .graph import Subgraph
-from .named import Named, find, named_type, positions_by_name
-from .plugins import OptionsPlugin
 from .tensor import Tensor
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .engine.link import Link
+from .core.link import Link
 from .errors import NotFoundError
 from .graph import SignatureDef, Subgraph
 from .runner import Runner, named_tensors

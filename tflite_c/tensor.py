@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .conversion import as_array, wrong_shape
+from .core.buffers import Stage
+from .core.conversion import as_array, wrong_shape
+from .core.executor import Engine
+from .core.link import Link
 from .dtypes import FLOAT32, Array, Shape
-from .engine.engine import Engine
-from .engine.link import Link
-from .engine.shape_check import plan_with_default_kernels
-from .engine.stage import Stage
+from .engines.shared._ffi import ffi
+from .engines.shared.context import tensor_values
+from .engines.shared.shape_check import plan_with_default_kernels
 from .errors import ArgumentError, StateError, UnsupportedError
 from .graph import TensorInfo
-from .native import ffi
-from .native.context import tensor_values
 from .quantization import Quantization
 
 if TYPE_CHECKING:

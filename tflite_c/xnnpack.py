@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from .engines.shared.handle import Handle
+from .engines.tflite.library import Library
 from .errors import ArgumentError, ClosedError, DelegateError
-from .native.handle import Handle
-from .native.library import Library
 
 _LARGEST_CACHE = 2**40
 

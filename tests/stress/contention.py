@@ -12,8 +12,8 @@ import traceback
 
 import numpy as np
 
-import models
 import tflite_c as tfl
+from support import models
 
 THREADS = 16
 HANG_SECONDS = 60  # for one action

@@ -6,10 +6,10 @@ import pickle
 
 import numpy as np
 
-import models
 import tflite_c as tfl
-from builders import ModelBuilder
-from plugin_builder import compile_plugin
+from support import models
+from support.builders import ModelBuilder
+from support.plugin_builder import compile_plugin
 from tflite_c import compat
 
 _X = np.ones((1, 32), np.float32)

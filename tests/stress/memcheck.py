@@ -11,7 +11,8 @@ from pathlib import Path
 
 _TESTS = Path(__file__).parent.parent
 LIFETIME_TESTS = [
-    str(_TESTS / name) for name in ("test_lifetimes.py", "test_operator_lifetimes.py")
+    str(_TESTS / name)
+    for name in ("core/test_lifetimes.py", "operators/test_operator_lifetimes.py")
 ] + ["-k", "not ctrl_c"]  # under valgrind, its interrupts come faster than one step can finish
 _VALGRIND = (
     "valgrind --undef-value-errors=no --leak-check=no --keep-stacktraces=none "

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from builders import ELEMENTS
+from support.builders import ELEMENTS
 from tflite_c.graph.operators import CODES, NAMES, operator_spec
 from tflite_c.graph.schema import options_layout
 

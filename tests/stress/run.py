@@ -59,7 +59,7 @@ def check_threads(options):
 
 def check_api(options):
     sizes = {"TFLITE_C_MACHINE_RUNS": options.count or 400, "TFLITE_C_MACHINE_SEED": options.seed}
-    command = [sys.executable, "-m", "pytest", "-q", TESTS / "test_api_machine.py"]
+    command = [sys.executable, "-m", "pytest", "-q", TESTS / "stress" / "test_api_machine.py"]
     environment = os.environ | {name: str(value) for name, value in sizes.items()}
     return subprocess.run(command, env=environment, check=False).returncode == 0
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from builders import ModelBuilder
+from support.builders import ModelBuilder
 
 
 def _normal(*shape):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..engines.shared.plugins import DelegatePlugin, OperatorPlugin
 from ..interpreter import Interpreter
-from ..plugins import DelegatePlugin, OperatorPlugin
 from ..runner import Runner, Shapes
 from ..xnnpack import XNNPack
 from .opening import open_runner

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion import as_array
+from ..core.conversion import as_array
 from ..dtypes import FLOAT32, STRING, Array
 from ..errors import ArgumentError, UnsupportedError
 from ..runner import Runner

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ..threads import usable_cores
+from ..core.threads import usable_cores
 
 # Longer than a scheduler tick, which is how often other threads' CPU time is brought up to date.
 _IDLE_WINDOW = 0.016

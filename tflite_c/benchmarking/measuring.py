@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.threads import thread_count, usable_cores
 from ..dtypes import Array
+from ..engines.shared.plugins import DelegatePlugin, OperatorPlugin
+from ..engines.tflite.library import Library
 from ..errors import ArgumentError, LibraryError, NotFoundError, TFLiteError
 from ..model import ModelSource, as_model
-from ..native import Library
-from ..plugins import DelegatePlugin, OperatorPlugin
 from ..runner import Shapes
-from ..threads import thread_count, usable_cores
 from ..xnnpack import XNNPack
 from .child import Child
 from .configuration import Configuration, DelegateFile

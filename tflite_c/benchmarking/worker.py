@@ -19,8 +19,8 @@ import numpy as np
 
 from ..delegation import Delegation
 from ..dtypes import Array, Shape
+from ..engines.tflite.library import load_library
 from ..errors import ArgumentError, RunError, ShapeError, TFLiteError
-from ..native import load_library
 from ..quantization import Quantization
 from .configuration import Configuration
 from .inputs import Range, generate_inputs

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..dtypes import Array
+from ..engines.shared.plugins import DelegatePlugin
 from ..errors import ArgumentError, StateError, UnsupportedError
-from ..plugins import DelegatePlugin
 from ..xnnpack import XNNPack
 from .arguments import as_index, as_integer, as_threads, load_model
 from .backend import Backend

@@ -7,12 +7,12 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from ..engines.shared._ffi import ffi
+from ..engines.shared.handle import Handle
+from ..engines.shared.plugins import DelegatePlugin, Host
+from ..engines.shared.reporter import Reporter
+from ..engines.tflite.library import Library, MissingSymbolError, exported, is_cut_short, locate
 from ..errors import ArgumentError, DelegateError, DTypeError, LibraryError
-from ..native import ffi
-from ..native.handle import Handle
-from ..native.library import Library, MissingSymbolError, exported, is_cut_short, locate
-from ..native.reporter import Reporter
-from ..plugins import DelegatePlugin, Host
 
 _FUNCTIONS = ("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate")
 

@@ -6,12 +6,12 @@ import os
 import sys
 from typing import Any
 
+from ..engines.shared._ffi import ffi
+from ..engines.shared.handle import Handle
+from ..engines.shared.plugins import DelegatePlugin, Host
+from ..engines.shared.reporter import Reporter
+from ..engines.tflite.library import Library, load_library
 from ..errors import ArgumentError, DelegateError, UnsupportedError
-from ..native import ffi
-from ..native.handle import Handle
-from ..native.library import Library, load_library
-from ..native.reporter import Reporter
-from ..plugins import DelegatePlugin, Host
 
 _SYMBOLS = (
     "TfLiteNnapiDelegateOptionsDefault",

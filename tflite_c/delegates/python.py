@@ -10,15 +10,15 @@ from itertools import count
 from typing import Any
 
 from ..dtypes import Array, Shape
+from ..engines.shared._ffi import ffi
+from ..engines.shared.context import Context, integers
+from ..engines.shared.handle import Handle
+from ..engines.shared.kernel import Callbacks, Kernel
+from ..engines.shared.plugins import DelegatePlugin, Host
+from ..engines.shared.reporter import Reporter
+from ..engines.tflite.library import FEATURES, Library
 from ..errors import ArgumentError, DelegateError, DTypeError
 from ..graph import Node, Subgraph, TensorInfo
-from ..native import ffi
-from ..native.context import Context, integers
-from ..native.handle import Handle
-from ..native.library import FEATURES, Library
-from ..native.reporter import Reporter
-from ..operators.kernel import Callbacks, Kernel
-from ..plugins import DelegatePlugin, Host
 from .python_context import SubgraphContext, lend_context
 
 # The library keeps one kernel for each name and version, and drops any other.

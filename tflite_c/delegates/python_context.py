@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from threading import get_ident
 from typing import Any
 
+from ..engines.shared._ffi import ffi
+from ..engines.shared.context import integers
+from ..engines.tflite.library import Library
 from ..errors import NotFoundError, StateError
 from ..graph import Subgraph
-from ..native import ffi
-from ..native.context import integers
-from ..native.library import Library
 
 
 class _Loan:

@@ -9,15 +9,15 @@ from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
+from ..engines.shared._ffi import ffi
+from ..engines.shared.handle import Handle
+from ..engines.shared.kernel import Callbacks, Kernel
+from ..engines.shared.plugins import Host, OperatorPlugin
+from ..engines.shared.reporter import Reporter
+from ..engines.tflite.library import FEATURES, Library
 from ..errors import ArgumentError, ModelError, ShapeError
 from ..graph import TensorInfo
 from ..graph.operators import CUSTOM
-from ..native import ffi
-from ..native.handle import Handle
-from ..native.library import FEATURES, Library
-from ..native.reporter import Reporter
-from ..plugins import Host, OperatorPlugin
-from .kernel import Callbacks, Kernel
 
 
 class InPlace(enum.IntFlag):

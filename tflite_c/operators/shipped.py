@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..native.library import FEATURES, Library
-from ..plugins import OperatorPlugin
+from ..engines.shared.plugins import OperatorPlugin
+from ..engines.tflite.library import FEATURES, Library
 from .mediapipe import Convolution2DTransposeBias, MaxPoolingWithArgmax2D, MaxUnpooling2D
 
 _SHIPPED = (Convolution2DTransposeBias(), MaxPoolingWithArgmax2D(), MaxUnpooling2D())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..conversion import fits
+from ..core.conversion import fits
 from ..dtypes import Array, Shape
 from ..errors import TFLiteError
 from ..graph.batching import Trace, UnfoldableError, Workload, batch_form, trace, workload

@@ -13,15 +13,15 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from ..conversion import allowed_shapes, as_timeout
+from ..core.conversion import allowed_shapes, as_timeout
+from ..core.named import Named
+from ..core.threads import thread_count, usable_cores
+from ..engines.tflite.library import load_library
 from ..errors import ArgumentError, StateError, TFLiteError
 from ..interpreter import Interpreter
 from ..model import ModelSource, as_model
-from ..named import Named
-from ..native.library import load_library
 from ..runner import Destinations, Outputs
 from ..tensor import Tensor
-from ..threads import thread_count, usable_cores
 from ..xnnpack import WeightsCache, XNNPack
 from .batch import BatchJob
 from .crew import Crew

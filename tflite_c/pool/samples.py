@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..conversion import fits
+from ..core.conversion import fits
+from ..core.named import Named
 from ..dtypes import Array, Shape
 from ..errors import ArgumentError, ClosedError, ShapeError, TFLiteError
-from ..named import Named
 from ..runner import in_order
 from ..tensor import Tensor
 

@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.named import Named
 from ..errors import TFLiteError
-from ..named import Named
 from ..runner import Outputs
 from .crew import Crew
 from .folding import Folder

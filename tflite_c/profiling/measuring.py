@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..engine.session import Session
+from ..engines.shared.session import Session
 from ..errors import ArgumentError, CancelledError, UnsupportedError
 from ..runner import Runner
 from .recorder import MOST_EVENTS, Recorder, events

@@ -8,10 +8,10 @@ from itertools import pairwise
 from time import perf_counter_ns
 from typing import Any
 
-from ..native import ffi
-from ..native.library import Library
-from ..native.reporter import Reporter
-from ..plugins import OptionsPlugin
+from ..engines.shared._ffi import ffi
+from ..engines.shared.plugins import OptionsPlugin
+from ..engines.shared.reporter import Reporter
+from ..engines.tflite.library import Library
 
 BEGIN, END, KERNEL = range(3)
 MOST_EVENTS = 2_000_000  # in one inference; only a long loop has as many

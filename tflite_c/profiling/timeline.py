@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..delegation import XNNPACK, Step, plan_of
-from ..engine.session import Session
+from ..engines.shared._ffi import ffi
+from ..engines.shared.session import Session
 from ..graph import Node
-from ..native import ffi
 from .recorder import BEGIN, END, KERNEL, Event, events
 from .result import OperatorTime
 from .xnnpack_kernels import family, match_kernels

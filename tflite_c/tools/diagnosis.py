@@ -11,9 +11,9 @@ from importlib import metadata
 from typing import NamedTuple
 
 from .. import __version__
+from ..core.threads import usable_cores
+from ..engines.tflite.library import VARIABLE, load_library
 from ..errors import LibraryError
-from ..native.library import VARIABLE, load_library
-from ..threads import usable_cores
 from .self_test import CHECKS
 
 _REASONS = {

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..conversion import as_shape
+from ..core.conversion import as_shape
 from ..dtypes import Array, Shape
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..tensor import Tensor

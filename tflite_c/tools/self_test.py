@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import FLOAT32, Array
+from ..engines.tflite.library import Library, load_library
 from ..errors import FallbackWarning, RunError, TFLiteError, UnsupportedError
 from ..graph import Target, read_graph
 from ..graph.editing import Editor, make_node
@@ -17,7 +18,6 @@ from ..graph.operators import CODES
 from ..graph.structure import Subgraph
 from ..graph.writing import probe_model, write_model
 from ..interpreter import Interpreter
-from ..native import Library, load_library
 from ..xnnpack import WeightsCache, XNNPack
 
 _WIDTH = 64

@@ -1,0 +1,186 @@
+"""Rewritten models, run by the real library, against NumPy and against LiteRT."""
+
+import numpy as np
+import pytest
+
+import tflite_c as tfl
+from support.builders import ModelBuilder
+from tflite_c import errors
+from tflite_c.graph import Target, prepare, read_graph
+
+OLD_LIBRARY = Target(lambda code, version: False, blockwise=False)
+NEW_LIBRARY = Target(lambda code, version: True, blockwise=True)
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(2, 64)).astype(np.float32)
+WEIGHTS = rng.normal(size=(64, 64)).astype(np.float16).astype(np.float32)
+NIBBLES = rng.integers(-8, 8, (64, 64))
+SCALES = rng.uniform(0.1, 1, (64, 2)).astype(np.float16)
+EXPANDED = NIBBLES * SCALES.astype(np.float32).repeat(32, axis=1)
+
+
+def layer(make_weights, **options):
+    model = ModelBuilder()
+    x = model.input("x", X.shape)
+    product = model.op("FULLY_CONNECTED", [x, make_weights(model), -1], **options)
+    model.output(model.op("NEG", [model.op("ABS", [product])]))
+    return model
+
+
+def dequantized(model, stored):
+    return model.op("DEQUANTIZE", [stored], model.tensor(None, WEIGHTS.shape), version=3)
+
+
+def in_blocks(model):
+    return model.constant(NIBBLES, "int4", blockwise=(model.constant(SCALES), -1, 32))
+
+
+def offset_buffers():
+    data = layer(lambda model: model.constant(WEIGHTS)).build(offset_buffers=True)
+    return data, [-abs(X @ WEIGHTS.T)]
+
+
+def float16():
+    data = layer(lambda model: dequantized(model, model.constant(WEIGHTS, "float16"))).build()
+    return data, [-abs(X @ WEIGHTS.T)]
+
+
+def blockwise():
+    return layer(in_blocks, version=6).build(), [-abs(X @ EXPANDED.T)]
+
+
+def composites():
+    model = ModelBuilder()
+    outer, inner = model.subgraph(), model.subgraph()
+    inner.output(inner.op("ADD", [inner.input("x", X.shape), inner.constant([1.5])]))
+    twice = outer.composite(inner, [outer.composite(inner, [outer.input("x", X.shape)])])
+    outer.output(outer.op("MUL", [twice, twice]))
+    model.output(model.composite(outer, [model.input("x", X.shape)]))
+    return model.build(), [(X + 3) ** 2]
+
+
+def assert_close(outputs, expected, tolerance=1e-5):
+    for output, value in zip(outputs, expected, strict=True):
+        np.testing.assert_allclose(output, value, rtol=0, atol=tolerance * abs(value).max())
+
+
+each_rewrite = pytest.mark.parametrize("case", [offset_buffers, float16, blockwise, composites])
+
+
+@each_rewrite
+@pytest.mark.parametrize("xnnpack", [True, False])
+def test_results(case, xnnpack):
+    data, expected = case()
+    assert prepare(read_graph(data), OLD_LIBRARY).rewrites == (case.__name__,)
+    assert_close(tfl.Interpreter(data, xnnpack=xnnpack).run(X), expected)
+
+
+@each_rewrite
+def test_results_match_litert(case):
+    data, _ = case()
+    peer = pytest.importorskip("ai_edge_litert.interpreter").Interpreter(model_content=data)
+    peer.allocate_tensors()
+    peer.set_tensor(peer.get_input_details()[0]["index"], X)
+    peer.invoke()
+    expected = [peer.get_tensor(details["index"]) for details in peer.get_output_details()]
+    # LiteRT rounds the activations that meet blockwise weights to 8 bits.
+    assert_close(tfl.Interpreter(data).run(X), expected, 2e-2 if case is blockwise else 1e-5)
+
+
+@each_rewrite
+def test_the_reported_structure_is_what_was_written(case):
+    def outline(subgraphs):
+        return [
+            (
+                [(t.index, t.name, t.shape, t.is_constant) for t in subgraph.tensors],
+                [(n.index, n.name, n.inputs, n.outputs, n.options) for n in subgraph.operators],
+            )
+            for subgraph in subgraphs
+        ]
+
+    prepared = prepare(read_graph(case()[0]), OLD_LIBRARY)
+    assert outline(read_graph(prepared.data).subgraphs) == outline(prepared.subgraphs)
+
+
+@pytest.mark.parametrize("case", [float16, blockwise, composites])
+def test_only_what_the_library_needs_is_rewritten(case):
+    graph = read_graph(case()[0])
+    assert prepare(graph, NEW_LIBRARY, optimize=False).data is graph.data
+
+
+def test_inlined_nodes_know_their_origin_and_leave_nothing_behind():
+    main, *rest = prepare(read_graph(composites()[0]), OLD_LIBRARY).subgraphs
+    assert [(n.name, n.origin) for n in main.operators] == [("ADD", 0), ("ADD", 0), ("MUL", 0)]
+    assert [subgraph.tensors for subgraph in rest] == [(), ()]
+
+
+def test_a_composite_may_return_its_input_a_constant_or_one_tensor_twice():
+    model = ModelBuilder()
+    body = model.subgraph()
+    x = body.input("x", X.shape)
+    negated = body.op("NEG", [x])
+    body.output(x, body.constant(X + 1), negated, negated)
+    results = tuple(model.tensor(None, X.shape) for _ in range(4))
+    model.output(*model.composite(body, [model.input("x", X.shape)], results))
+    assert_close(tfl.Interpreter(model.build()).run(X), [X, X + 1, -X, -X])
+
+
+def test_composites_that_double_at_each_level_are_refused():
+    model = caller = ModelBuilder()
+    for _ in range(40):
+        body = model.subgraph()
+        caller.output(caller.composite(body, [caller.composite(body, [caller.input()])]))
+        caller = body
+    caller.output(caller.op("NEG", [caller.input()]))
+    with pytest.raises(errors.ModelError, match="unfold"):
+        prepare(read_graph(model.build()), OLD_LIBRARY)
+
+
+def test_blockwise_embeddings():
+    model = ModelBuilder()
+    inputs = [model.input("rows", [2], "int32"), in_blocks(model)]
+    model.output(model.op("EMBEDDING_LOOKUP", inputs, model.tensor("y", [2, 64]), version=4))
+    assert_close(tfl.Interpreter(model.build()).run(np.int32([5, 0])), [EXPANDED[[5, 0]]])
+
+
+@pytest.mark.parametrize("target", [OLD_LIBRARY, NEW_LIBRARY])
+def test_blockwise_operands_that_no_kernel_takes_are_refused(target):
+    model = ModelBuilder()
+    model.output(model.op("ADD", [model.input("x", [64]), in_blocks(model)]))
+    with pytest.raises(errors.ModelError, match="blockwise and feeds 'ADD'"):
+        prepare(read_graph(model.build()), target)
+
+
+def test_a_bias_with_its_filters_channel_axis_is_repaired():
+    model = ModelBuilder()
+    model.output(model.constant([1, 2], scale=[0.5, 2], axis=3))
+    assert tfl.Interpreter(model.build()).run()[0].tolist() == [1, 2]
+
+
+def sparse_float16(model):
+    stored = model.sparse_constant(np.triu(WEIGHTS).astype(np.float16))
+    return dequantized(model, model.op("DENSIFY", [stored]))
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize(
+    ("make_weights", "weights"),
+    [
+        (lambda model: dequantized(model, model.constant(WEIGHTS, "float16")), [WEIGHTS]),
+        (lambda model: dequantized(model, model.constant(NIBBLES, "int8", scale=2)), [2 * NIBBLES]),
+        (sparse_float16, [np.triu(WEIGHTS)] * 2),
+    ],
+)
+def test_every_written_tensor_can_be_kept(make_weights, weights, optimize):
+    model = layer(make_weights)
+    written = [node["outputs"][0] for node in model.nodes[:-1]]
+    outputs = tfl.Interpreter(model.build(), keep=written, optimize=optimize).run(X)
+    product = X @ weights[-1].T
+    assert_close(outputs, [-abs(product), *weights, product, abs(product)])
+
+
+def test_a_tensor_that_nothing_writes_cannot_be_kept():
+    model = layer(lambda model: model.constant(WEIGHTS))
+    unused = model.tensor("unused", [1])
+    with pytest.raises(errors.ArgumentError, match="nothing in the model writes it"):
+        prepare(read_graph(model.build()), OLD_LIBRARY, keep=(unused,))

@@ -1,0 +1,1 @@
+"""Running a model on any engine. Nothing here knows a library."""

@@ -1,1 +1,0 @@
-"""Drives native interpreters, for `Interpreter`, `Signature` and `Tensor`. Not public."""

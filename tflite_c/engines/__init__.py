@@ -1,0 +1,1 @@
+"""The native runtimes, each behind the protocol in core/engine.py."""

@@ -1,0 +1,1 @@
+"""Every known fault of an engine, and its remedy."""

@@ -1,0 +1,1 @@
+"""The TFLite C API, libtensorflowlite_c."""
