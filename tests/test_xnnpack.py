@@ -31,7 +31,8 @@ def test_force_fp16_is_close_but_coarser():
 def test_no_combination_of_flags_crashes_on_variables(run_python):
     run_python(
         """
-        import itertools, models, warnings
+        import itertools, warnings
+        from support import models
         warnings.simplefilter("ignore")
         model, names = tfl.Model(models.accumulator()), tfl.XNNPack._fields[1:]
         for values in itertools.product([False, True], repeat=len(names)):

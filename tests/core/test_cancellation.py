@@ -27,7 +27,8 @@ def test_a_timeout_stops_an_endless_loop(run_python, key):
 def test_cancel_stops_an_endless_loop(run_python, key):
     run_python(
         f"""
-        import concurrent.futures, models, time
+        import concurrent.futures, time
+        from support import models
         net = tfl.Interpreter(models.counting_loop())
         runner = net.signatures[{key!r}]
         with concurrent.futures.ThreadPoolExecutor() as threads:

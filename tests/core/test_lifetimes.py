@@ -14,7 +14,8 @@ def spoil_freed_memory(monkeypatch):
 def test_a_view_outlives_its_memory_plan(run_python, ending):
     run_python(
         f"""
-        import gc, models
+        import gc
+        from support import models
         net = tfl.Interpreter(models.doubler(), shapes={{0: (50_000, 4)}})
         x, y = net.inputs[0].view(), net.outputs[0].view()
         x[...] = 3
@@ -52,7 +53,8 @@ def test_everything_refuses_after_close(run_python):
 def test_close_during_an_invoke_lets_it_finish(run_python):
     run_python(
         """
-        import concurrent.futures, gc, models, time
+        import concurrent.futures, gc, time
+        from support import models
         net = tfl.Interpreter(models.counting_loop())
         with concurrent.futures.ThreadPoolExecutor() as threads:
             future = threads.submit(net.run, 1_000_000)
@@ -69,7 +71,8 @@ def test_close_during_an_invoke_lets_it_finish(run_python):
 def test_two_threads_never_get_each_others_results(run_python):
     run_python(
         """
-        import concurrent.futures, models
+        import concurrent.futures
+        from support import models
         net = tfl.Interpreter(models.doubler())
         sys.setswitchinterval(1e-5)
         def work(value):
@@ -90,7 +93,8 @@ def test_two_threads_never_get_each_others_results(run_python):
 def test_ctrl_c_anywhere_leaves_it_usable(run_python):
     run_python(
         """
-        import itertools, models, random, signal
+        import itertools, random, signal
+        from support import models
         def interrupt(*_):
             raise KeyboardInterrupt
         signal.signal(signal.SIGALRM, interrupt)
@@ -113,7 +117,8 @@ def test_ctrl_c_anywhere_leaves_it_usable(run_python):
 def test_memory_goes_with_the_last_reference_or_the_cycle(run_python):
     run_python(
         """
-        import gc, models, weakref
+        import gc, weakref
+        from support import models
         gc.disable()
         for cycle in (False, True):
             cache = tfl.WeightsCache()
@@ -155,7 +160,8 @@ def test_exit_with_live_objects_and_running_threads(run_python):
 def test_an_interpreter_works_after_fork(run_python, digits_path, xnnpack):
     run_python(
         f"""
-        import gc, models, os, pytest
+        import gc, os, pytest
+        from support import models
         x = np.random.default_rng(0).random((32, 8, 8, 1), np.float32)
         net, dropped = (tfl.Interpreter(sys.argv[1], 2, xnnpack={xnnpack}) for _ in range(2))
         expected = net.run(x)[0]
