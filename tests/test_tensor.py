@@ -9,7 +9,11 @@ from support import models
 from support.builders import ModelBuilder
 from tflite_c import dtypes
 
-NUMERIC = [element for element in dtypes.ELEMENT_TYPES if element.dtype != object]
+NUMERIC = [
+    element
+    for element in dtypes.ELEMENT_TYPES[: dtypes.INT2.schema_code]
+    if element.dtype != object
+]
 
 
 @pytest.mark.parametrize("element", NUMERIC, ids=str)

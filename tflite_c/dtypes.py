@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,11 @@ class ElementType:
     def byte_size(self, count: int) -> int | None:
         """Bytes that `count` elements take, or None where that depends on their values."""
         return count * self.dtype.itemsize
+
+    @property
+    def alignment(self) -> int:
+        """What the address of the stored bytes must be a multiple of."""
+        return min(self.byte_size(1) or 4, 8 if self.dtype.kind != "c" else self.dtype.alignment)
 
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer type."""
@@ -68,24 +74,79 @@ class _BFloat16(ElementType):
         return halves.astype(np.uint16).view(np.uint8)
 
 
-class _Int4(ElementType):
-    """Two values a byte, low half first. Users see int8."""
+class Float8(ElementType):
+    """A sign, an exponent and a mantissa in one byte. Users see float32."""
 
     plain = False
 
-    def byte_size(self, count: int) -> int:
-        return (count + 1) // 2
+    def __init__(self, name: str, schema_code: int, c_code: int, mantissa_bits: int) -> None:
+        super().__init__(name, schema_code, c_code, np.float32)
+        self._mantissa_bits = mantissa_bits
 
-    def limits(self) -> tuple[int, int]:
-        return -8, 7
+    @cached_property
+    def _values(self) -> Array:
+        """What each of the 256 bytes stands for."""
+        steps = 1 << self._mantissa_bits
+        exponents, mantissas = np.divmod(np.arange(128), steps)
+        bias = 64 // steps - 1
+        sizes = (mantissas / steps + (exponents > 0)) * 2.0 ** (np.maximum(exponents, 1) - bias)
+        specials = [np.inf, np.nan, np.nan, np.nan] if steps == 4 else [np.nan]
+        sizes[-len(specials) :] = specials
+        return np.concatenate([sizes, -sizes]).astype(np.float32)
+
+    @property
+    def largest(self) -> float:
+        return float(self._values[np.isfinite(self._values)].max())
+
+    def byte_size(self, count: int) -> int:
+        return count
 
     def decode(self, raw: Array, shape: Shape) -> Array:
-        pairs = np.stack([raw << 4, raw], axis=-1).view(np.int8) >> 4
-        return pairs.reshape(-1)[: math.prod(shape)].reshape(shape)
+        values: Array = self._values[raw[: math.prod(shape)]]
+        return values.reshape(shape)
 
     def encode(self, values: Array) -> Array:
-        halves = np.pad(super().encode(values), (0, values.size % 2))
-        packed: Array = (halves[::2] & 0x0F) | (halves[1::2] << 4)
+        sizes, table = np.abs(values).reshape(-1), self._values[:128]
+        finite = table[np.isfinite(table)]
+        midpoints = (finite[:-1] + finite[1:]) / 2
+        below, above = midpoints.searchsorted(sizes), midpoints.searchsorted(sizes, "right")
+        codes = np.where(below % 2, above, below)  # a tie goes to the even one
+        codes[np.isinf(sizes)] = finite.size
+        codes[np.isnan(sizes)] = 127
+        return (codes | np.signbit(values).reshape(-1) << 7).astype(np.uint8)
+
+
+class _Packed(ElementType):
+    """Integers of 2 or 4 bits, the first in a byte's lowest bits. Users see int8 or uint8."""
+
+    plain = False
+
+    def __init__(
+        self, name: str, schema_code: int, c_code: int, dtype: DTypeLike, bits: int
+    ) -> None:
+        super().__init__(name, schema_code, c_code, dtype)
+        self._bits = bits
+
+    def byte_size(self, count: int) -> int:
+        return (count * self._bits + 7) // 8
+
+    def limits(self) -> tuple[int, int]:
+        low, high = super().limits()
+        return low >> (8 - self._bits), high >> (8 - self._bits)
+
+    def decode(self, raw: Array, shape: Shape) -> Array:
+        spare = 8 - self._bits
+        on_top = np.stack([raw << shift for shift in range(spare, -1, -self._bits)], axis=-1)
+        values: Array = on_top.view(self.dtype).reshape(-1)
+        values >>= spare
+        return values[: math.prod(shape)].reshape(shape)
+
+    def encode(self, values: Array) -> Array:
+        flat, per_byte = super().encode(values), 8 // self._bits
+        packed = np.zeros(self.byte_size(flat.size), np.uint8)
+        for place in range(per_byte):
+            part = flat[place::per_byte] & (2**self._bits - 1)
+            packed[: part.size] |= part << place * self._bits
         return packed
 
 
@@ -147,8 +208,12 @@ RESOURCE = _Opaque("resource", 13, 14, object)
 VARIANT = _Opaque("variant", 14, 15, object)
 UINT32 = ElementType("uint32", 15, 16, np.uint32)
 UINT16 = ElementType("uint16", 16, 17, np.uint16)
-INT4 = _Int4("int4", 17, 18, np.int8)
+INT4 = _Packed("int4", 17, 18, np.int8, 4)
 BFLOAT16 = _BFloat16("bfloat16", 18, 19, np.float32)
+INT2 = _Packed("int2", 19, 20, np.int8, 2)
+UINT4 = _Packed("uint4", 20, 21, np.uint8, 4)
+FLOAT8_E4M3FN = Float8("float8_e4m3fn", 21, 22, 3)
+FLOAT8_E5M2 = Float8("float8_e5m2", 22, 23, 2)
 
 ELEMENT_TYPES = tuple(value for value in list(globals().values()) if isinstance(value, ElementType))
 BY_SCHEMA_CODE = {element.schema_code: element for element in ELEMENT_TYPES}

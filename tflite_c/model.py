@@ -8,16 +8,28 @@ from typing import Any, Union
 
 from .engines.shared.program import Program
 from .engines.tflite.library import Library
+from .errors import ArgumentError
 from .graph import Graph, SignatureDef, Source, Subgraph, read_graph
 
 ModelSource = Union["Model", Source]
 
 
 class Model:
-    """A private copy of a `.tflite` file or buffer. Any number of interpreters may share it."""
+    """A `.tflite` file or buffer, read and checked. Any number of interpreters may share it.
 
-    def __init__(self, source: ModelSource) -> None:
-        self.graph: Graph = source.graph if isinstance(source, Model) else read_graph(source)
+    The model keeps a private copy of the bytes. With `mmap` it maps the file instead, which must
+    then not change. `member` names a model in a zip archive, such as a MediaPipe `.task` bundle.
+    """
+
+    def __init__(
+        self, source: ModelSource, *, member: str | None = None, mmap: bool = False
+    ) -> None:
+        if not isinstance(source, Model):
+            self.graph: Graph = read_graph(source, member=member, mmap=mmap)
+        elif member is None and not mmap:
+            self.graph = source.graph
+        else:
+            raise ArgumentError("This Model is already read. Pass member= or mmap= with a path.")
         self.path = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else None
         self._programs: weakref.WeakValueDictionary[object, Program] = weakref.WeakValueDictionary()
         self._lasting_programs: set[Program] = set()

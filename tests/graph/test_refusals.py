@@ -85,15 +85,6 @@ def test_other_sources(tmp_path):
         read_graph(3)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs sparse files")
-def test_a_file_past_2_gb_is_refused(tmp_path):
-    path = tmp_path / "large"
-    path.write_bytes(convolution().build(offset_buffers=True))
-    os.truncate(path, 2**31)
-    with pytest.raises(errors.ModelError, match="2 GB"):
-        read_graph(path)
-
-
 @pytest.mark.parametrize(
     ("part", "index", "change", "words"),
     [
@@ -151,7 +142,7 @@ def test_bad_calls(callee, words):
     [
         ("tensors", {"extra": {10: 1}, "buffer": 0}, "external files"),
         ("tensors", {"extra": {11: 1}}, "tensor fields"),
-        ("tensors", {"type": 19}, "int2"),
+        ("tensors", {"type": 99}, "type_99"),
         ("tensors", {"blockwise": (2, -1, 1), "details_type": 3}, "multi-axis"),
         ("nodes", {"extra": {7: 1}}, "options of CONV_2D"),
     ],

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import STRING, Array, ElementType, Shape
+from ..dtypes import STRING, Array, ElementType, Float8, Shape
 from ..errors import ArgumentError, DTypeError, ShapeError
 
 # The library counts a tensor's elements in 32 bits.
@@ -39,6 +39,8 @@ def as_array(value: Any, element: ElementType, label: str, cure: str = "") -> Ar
             f"the model expects, then convert them with .astype(np.{dtype.name}){cure}."
         )
     try:
+        if isinstance(element, Float8) and (abs(array[np.isfinite(array)]) > element.largest).any():
+            raise FloatingPointError
         with np.errstate(over="raise"):
             return array.astype(dtype, copy=False)
     except FloatingPointError:

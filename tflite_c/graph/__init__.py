@@ -5,7 +5,7 @@ from .editing import Target
 from .missing import missing_operators_error
 from .preparing import Prepared, prepare
 from .reading import Graph, read_graph
-from .source import Source
+from .source import Source, bundle_members
 from .structure import Blockwise, Node, Options, SignatureDef, Subgraph, TensorInfo
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Subgraph",
     "Target",
     "TensorInfo",
+    "bundle_members",
     "estimate_cost",
     "missing_operators_error",
     "prepare",

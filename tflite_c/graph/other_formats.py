@@ -26,7 +26,7 @@ _FORMATS = (
     ),
     (
         rb"\0{0,4}PK(\x03\x04|\x05\x06)",
-        f"it is a zip archive or a MediaPipe .task bundle. {_UNPACK}",
+        "it is a zip archive or a MediaPipe .task bundle, but no model can be read from it.",
     ),
     (rb"\x1f\x8b", "it is compressed with gzip. Unpack it with gunzip, or tar for a .tar.gz."),
     (rb"BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", f"it is a compressed archive. {_UNPACK}"),

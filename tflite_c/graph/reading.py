@@ -11,7 +11,7 @@ from .calls import reachable
 from .checks import check_model
 from .flatbuffer import Reader, damaged, split
 from .node_reading import NodeReader
-from .source import Source, load
+from .source import Source, load, require_flatbuffer_size
 from .structure import SignatureDef, Subgraph
 from .tensor_reading import EXTERNAL_WEIGHTS, Buffers, TensorReader
 
@@ -19,9 +19,9 @@ from .tensor_reading import EXTERNAL_WEIGHTS, Buffers, TensorReader
 _STATE_CHANGERS = {"ASSIGN_VARIABLE", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"}
 
 
-def read_graph(source: Source) -> Graph:
-    """Read and check a model, from a private copy of a file or of a bytes-like object."""
-    return Graph(load(source))
+def read_graph(source: Source, *, member: str | None = None, mmap: bool = False) -> Graph:
+    """Read and check a model, from a file or a bytes-like object. See `Model`."""
+    return Graph(load(source, member, mmap))
 
 
 class Graph:
@@ -50,6 +50,7 @@ class Graph:
         # Schema features that the library would ignore or misread. `prepare` refuses them.
         self.unsupported = tuple(sorted(unsupported))
         self.flatbuffer_end = reader.extent
+        require_flatbuffer_size(reader.extent, "The model's flatbuffer has")
         check_model(self.subgraphs, self.signatures, EXTERNAL_WEIGHTS in unsupported)
 
     def __repr__(self) -> str:
@@ -67,7 +68,7 @@ class Graph:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """The files packed into the model, such as labels."""
-        from .packed_files import read_packed_files
+        from .archives import read_packed_files
 
         return read_packed_files(self.data)
 

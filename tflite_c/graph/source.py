@@ -1,21 +1,22 @@
-"""Getting a model's bytes into private memory, and naming files that are something else."""
+"""Getting a model's bytes into memory, from a file, a buffer or a bundle."""
 
 from __future__ import annotations
 
-import io
+import contextlib
 import os
-import stat
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from ..dtypes import Array
-from ..errors import DTypeError, ModelError, ModelFileError, ModelNotFoundError
+from ..errors import ArgumentError, DTypeError, ModelError, ModelFileError, ModelNotFoundError
 from .schema import IDENTIFIER, MAX_FLATBUFFER_BYTES
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
 
 ALIGNMENT = 64
-PADDING = 64  # XNNPACK's kernels may read a little past the end of a tensor
+PADDING = 64  # XNNPACK's kernels and our Reader may read a little past the end of a tensor
 _HEAD_BYTES = 4096
 
 
@@ -26,37 +27,53 @@ def aligned_bytes(size: int, *, zeroed: bool = True) -> Array:
     return block[start : start + size]
 
 
+def aligned_copy(data: Array) -> Array:
+    copy = aligned_bytes(data.size, zeroed=False)
+    copy[:] = data
+    copy.flags.writeable = False
+    return copy
+
+
 def require_flatbuffer_size(size: int, subject: str) -> None:
     if size > MAX_FLATBUFFER_BYTES:
         raise ModelError(
-            f"{subject} {size:,} bytes, past FlatBuffers' 2 GB limit, and the C library reads "
-            "weights only from inside the flatbuffer. Quantize the model further, or split it."
+            f"{subject} {size:,} bytes, past FlatBuffers' 2 GB limit. Export the model with its "
+            "weights behind the flatbuffer (buffer offsets), quantize it further, or split it."
         )
 
 
-def load(source: Source) -> Array:
-    """A private, read-only copy of a model's bytes."""
-    data = _read_path(source) if isinstance(source, str | os.PathLike) else _copy(source)
+def load(source: Source, member: str | None = None, mmap: bool = False) -> Array:
+    """A model's bytes, read-only and followed by `PADDING` readable ones."""
+    with _opened(source) as (file, subject):
+        if mmap and isinstance(file, np.ndarray):
+            raise ArgumentError("mmap=True needs the path of a regular file. Leave it out.")
+        head = _head(file)
+        if head[4:8] != IDENTIFIER or member is not None:
+            data = _load_member(file, subject, member, mmap)
+        elif isinstance(file, np.ndarray):
+            data = aligned_copy(file)
+        elif mmap:
+            data = _map(file)
+        else:
+            data = aligned_bytes(file.seek(0, os.SEEK_END), zeroed=False)
+            file.seek(0)
+            data = data[: file.readinto(data.data)]
     data.flags.writeable = False
     return data
 
 
-def _copy(source: bytes | bytearray | memoryview | Array) -> Array:
-    try:
-        view = memoryview(source)  # type: ignore[arg-type, unused-ignore]
-    except (TypeError, ValueError):
-        raise DTypeError(
-            f"A model is a path or a bytes-like object, not {type(source).__name__}. "
-            "For an open file, pass file.read()."
-        ) from None
-    given = np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
-    _check_head(given[:_HEAD_BYTES].tobytes(), given.size, "The data")
-    data = aligned_bytes(given.size)
-    data[:] = given
-    return data
+def bundle_members(source: Source) -> list[str]:
+    """The models in a zip archive, such as a MediaPipe `.task` bundle. Other files have none."""
+    with _opened(source) as (file, _):
+        return list(_members(file))
 
 
-def _read_path(source: str | os.PathLike[str]) -> Array:
+@contextlib.contextmanager
+def _opened(source: Source) -> Iterator[tuple[Any, str]]:
+    """A file that can seek or else an array of bytes, and what to call it in errors."""
+    if not isinstance(source, str | os.PathLike):
+        yield _as_bytes(source), "The data"
+        return
     path = os.fspath(source)
     if os.path.isdir(path):
         raise ModelFileError(
@@ -65,31 +82,106 @@ def _read_path(source: str | os.PathLike[str]) -> Array:
         )
     try:
         with open(path, "rb") as file:
-            return _read_file(file, repr(path))
+            if file.seekable():
+                yield file, repr(path)
+            else:  # a pipe, which may never end unless it holds a model
+                head = file.read(_HEAD_BYTES)
+                rest = file.read() if head[4:8] == IDENTIFIER or _is_zip(head) else b""
+                yield np.frombuffer(head + rest, np.uint8), repr(path)
     except FileNotFoundError:
         raise ModelNotFoundError(
             f"No such file: {path!r}. Check the path and the working directory."
         ) from None
-    except ModelError:
+    except (ModelError, ArgumentError):
         raise
+    except MemoryError:
+        raise ModelFileError(f"{path!r} does not fit in memory. Try mmap=True.") from None
     except (OSError, ValueError) as error:
         raise ModelFileError(f"Could not read the model {path[:200]!r}: {error}") from error
 
 
-def _read_file(file: io.BufferedReader, subject: str) -> Array:
-    status = os.fstat(file.fileno())
-    head = file.read(_HEAD_BYTES)
-    _check_head(head, status.st_size, subject)
-    if not stat.S_ISREG(status.st_mode):  # a pipe does not know its size
-        return _copy(head + file.read())
-    data = aligned_bytes(status.st_size)
+def _as_bytes(source: Any) -> Array:
+    try:
+        view = memoryview(source)
+    except (TypeError, ValueError):
+        raise DTypeError(
+            f"A model is a path or a bytes-like object, not {type(source).__name__}. "
+            "For an open file, pass file.read()."
+        ) from None
+    return np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
+
+
+def _head(file: Any) -> bytes:
+    if isinstance(file, np.ndarray):
+        return file[:_HEAD_BYTES].tobytes()
     file.seek(0)
-    return data[: file.readinto(data.data)]
+    return bytes(file.read(_HEAD_BYTES))
 
 
-def _check_head(head: bytes, size: int, subject: str) -> None:
-    if head[4:8] != IDENTIFIER:
-        from .other_formats import describe
+def _is_zip(head: bytes) -> bool:
+    # MediaPipe puts a few bytes in front of the archive, to align what it holds.
+    return head[4:8] != IDENTIFIER and b"PK\x03\x04" in head
 
+
+def _members(file: Any) -> dict[str, Any]:
+    if not _is_zip(_head(file)):
+        return {}
+    from .archives import ArrayFile, find_models
+
+    return find_models(ArrayFile(file) if isinstance(file, np.ndarray) else file)
+
+
+def _load_member(file: Any, subject: str, name: str | None, mmap: bool) -> Array:
+    from .other_formats import describe
+
+    head = _head(file)
+    if head[4:8] == IDENTIFIER:
+        raise ArgumentError(f"{subject} is a single model, not a bundle. Leave out member=.")
+    try:
+        members = _members(file)
+    except ModelError as error:
+        raise ModelError(f"{subject} is not a TFLite model: {describe(head)} {error}") from error
+    if not members:
         raise ModelError(f"{subject} is not a TFLite model: {describe(head)}")
-    require_flatbuffer_size(size, f"{subject} has")
+    if name not in members:
+        problem = "is a bundle of models" if name is None else f"has no model named {name!r}"
+        raise ModelError(
+            f"{subject} {problem}. Choose one with Model(path, member=...): "
+            f"{', '.join(map(repr, members))}."
+        )
+    member = members[name]
+    size, offset = member.entry.file_size, member.offset
+    if mmap and offset is not None and offset % 4 == 0:  # a flatbuffer's least alignment
+        return _map(file)[offset : offset + size]
+    try:
+        data = aligned_bytes(size, zeroed=False)
+    except (MemoryError, ValueError):
+        raise ModelError(f"{name!r} has {size:,} bytes, which do not fit in memory.") from None
+    member.read_into(data)
+    return data
+
+
+def _map(file: Any) -> Array:
+    import mmap
+
+    size = file.seek(0, os.SEEK_END)
+    if -size % mmap.PAGESIZE >= PADDING:  # the rest of the last page is the padding
+        return np.frombuffer(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ), np.uint8)
+    if os.name == "nt":
+        file.seek(0)
+        return aligned_copy(np.fromfile(file, np.uint8))
+    # Python cannot map past a file's end, so lay the file over a longer, empty mapping.
+    import ctypes
+
+    region = mmap.mmap(-1, size + PADDING, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    data = np.frombuffer(region, np.uint8, size)
+    call, map_fixed = ctypes.CDLL(None, use_errno=True).mmap, 0x10
+    call.restype = ctypes.c_void_p
+    call.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+    address = data.ctypes.data
+    if (
+        call(address, size, mmap.PROT_READ, mmap.MAP_SHARED | map_fixed, file.fileno(), 0)
+        != address
+    ):
+        raise OSError(os.strerror(ctypes.get_errno()))
+    return data

@@ -9,20 +9,23 @@ import numpy as np
 from ..dtypes import BY_SCHEMA_CODE, VARIANT, Array, ElementType
 from . import schema
 from .flatbuffer import UNKNOWN_FIELDS, Reader, damaged
+from .source import aligned_copy
 from .sparsity import read_sparsities
 from .structure import Blockwise, StoredQuantization, TensorInfo
 
 MAX_RANK = 32  # the most that every supported NumPy can hold
 EXTERNAL_WEIGHTS = "weights in external files"
 
-_NEWER_TYPES = {19: "int2", 20: "uint4", 21: "float8_e4m3fn", 22: "float8_e5m2"}
 _OTHER_DETAILS = {1: "custom quantization", 3: "multi-axis quantization"}
+_ALIGNMENTS = np.ones(256, np.int64)  # by a type's code
+_ALIGNMENTS[list(BY_SCHEMA_CODE)] = [element.alignment for element in BY_SCHEMA_CODE.values()]
 
 
 class Buffers:
     """The file's buffers. Each has stored bytes or None, and may lie behind the flatbuffer."""
 
     def __init__(self, reader: Reader, vector: Array, unsupported: set[str]) -> None:
+        self._reader = reader
         self.tables = reader.children(vector)[0]
         columns = reader.tables(self.tables, schema.BUFFER)
         inline, offsets = columns["data"], columns["offset"]
@@ -39,6 +42,16 @@ class Buffers:
         if columns[UNKNOWN_FIELDS].any():
             unsupported.add("buffer fields from a newer schema")
 
+    def align(self, indices: Array, type_codes: Array) -> None:
+        """Copy the buffers whose address does not suit the type of a tensor that uses them."""
+        used = indices != 0
+        indices, alignments = indices[used], _ALIGNMENTS[type_codes[used]]
+        addresses = self.starts[indices] + self._reader.data.ctypes.data % 8
+        for index in set(indices[addresses % alignments != 0].tolist()):
+            if (data := self.contents[index]) is not None:
+                self._reader.spend(data.size)
+                self.contents[index] = aligned_copy(data)
+
     def as_bytes(self, index: int) -> bytes:
         data = self.contents[index]
         return b"" if data is None else data.tobytes()
@@ -46,7 +59,7 @@ class Buffers:
 
 @cache
 def _newer_element(code: int) -> ElementType:
-    return type(VARIANT)(_NEWER_TYPES.get(code, f"type_{code}"), code, -1, object)
+    return type(VARIANT)(f"type_{code}", code, -1, object)
 
 
 class TensorReader:
@@ -68,9 +81,11 @@ class TensorReader:
         if max(map(len, shapes), default=0) > MAX_RANK:
             raise damaged(f"a tensor has more than {MAX_RANK} dimensions")
         buffers = columns["buffer"].tolist()
+        count = max(len(self._buffers.contents), 1)
+        if buffers and not 0 <= min(buffers) <= max(buffers) < count:
+            raise damaged(f"a tensor names a buffer outside the {count} that exist")
+        self._buffers.align(columns["buffer"], columns["type"])
         contents = [None, *self._buffers.contents[1:]]  # the library never reads buffer 0
-        if buffers and not 0 <= min(buffers) <= max(buffers) < len(contents):
-            raise damaged(f"a tensor names a buffer outside the {len(contents)} that exist")
         quantizations, blockwise = self._quantizations(columns["quantization"])
         sparse = columns["sparsity"]
         sparsities = read_sparsities(reader, sparse[sparse != 0]) if sparse.any() else {}
