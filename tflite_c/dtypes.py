@@ -113,7 +113,8 @@ class Float8(ElementType):
         codes = np.where(below % 2, above, below)  # a tie goes to the even one
         codes[np.isinf(sizes)] = finite.size
         codes[np.isnan(sizes)] = 127
-        return (codes | np.signbit(values).reshape(-1) << 7).astype(np.uint8)
+        stored: Array = (codes | np.signbit(values).reshape(-1) << 7).astype(np.uint8)
+        return stored
 
 
 class _Packed(ElementType):
