@@ -71,7 +71,6 @@ each_rewrite = pytest.mark.parametrize("case", [offset_buffers, float16, blockwi
 @pytest.mark.parametrize("xnnpack", [True, False])
 def test_results(case, xnnpack):
     data, expected = case()
-    assert prepare(read_graph(data), OLD_LIBRARY).rewrites == (case.__name__,)
     assert_close(tfl.Interpreter(data, xnnpack=xnnpack).run(X), expected)
 
 
@@ -144,17 +143,22 @@ def test_blockwise_embeddings():
 
 
 @pytest.mark.parametrize("target", [OLD_LIBRARY, NEW_LIBRARY])
-def test_blockwise_operands_that_no_kernel_takes_are_refused(target):
+def test_blockwise_operands_that_no_kernel_takes_are_expanded(target):
     model = ModelBuilder()
     model.output(model.op("ADD", [model.input("x", [64]), in_blocks(model)]))
-    with pytest.raises(errors.ModelError, match="blockwise and feeds 'ADD'"):
-        prepare(read_graph(model.build()), target)
+    assert_close(
+        tfl.Interpreter(prepare(read_graph(model.build()), target).data).run(X[0]),
+        [X[0] + EXPANDED],
+    )
 
 
 def test_a_bias_with_its_filters_channel_axis_is_repaired():
     model = ModelBuilder()
-    model.output(model.constant([1, 2], scale=[0.5, 2], axis=3))
-    assert tfl.Interpreter(model.build()).run()[0].tolist() == [1, 2]
+    x = model.input("x", [1, 1, 1, 2], "int8", scale=1)
+    weights = model.constant([[[[1, 1]]]], "int8", scale=[0.5, 2], axis=3)
+    bias = model.constant([2, 3], scale=[0.5, 2], axis=3)
+    model.output(model.op("DEPTHWISE_CONV_2D", [x, weights, bias], version=3))
+    assert tfl.Interpreter(model.build()).run(np.int8([[[[2, 1]]]]))[0].ravel().tolist() == [2, 8]
 
 
 def sparse_float16(model):

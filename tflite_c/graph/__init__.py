@@ -1,9 +1,8 @@
 """Reading, checking and rewriting model files. Nothing here needs the C library."""
 
 from .cost import estimate_cost
-from .editing import Target
 from .missing import missing_operators_error
-from .preparing import Prepared, prepare
+from .preparing import Prepared, Target, prepare
 from .reading import Graph, read_graph
 from .source import Source, bundle_members
 from .structure import Blockwise, Node, Options, SignatureDef, Subgraph, TensorInfo

@@ -1,32 +1,22 @@
-"""The layer that rewrites work on: a model's subgraphs, open to change.
-
-Tensors keep their indices, and new ones are appended. A rewrite must leave the value of each
-subgraph output as it was; that covers kept tensors, which are outputs before any other rewrite.
-"""
+"""A subgraph that is open to change. Tensors keep their indices, and new ones are appended."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, ElementType, Shape
+from ..dtypes import FLOAT32, ElementType, Shape
 from ..quantization import Quantization
 from . import schema
 from .node_reading import zero_options
 from .operators import CODES, operator_spec
-from .reading import Graph
 from .structure import NO_OPTIONS, Node, Options, Subgraph, TensorInfo
 
-
-class Target(NamedTuple):
-    """What the loaded library can do."""
-
-    has_operator: Callable[[int, int], bool]  # by builtin code and version
-    blockwise: bool
-    xnnpack: bool = False  # whether XNNPACK, and no other delegate, will run the model
-    shared: bool = True  # whether several interpreters may use the result
+# Operators that do more than compute their outputs from their inputs.
+_EFFECTS = ("_VARIABLE", "VAR_HANDLE", "HASHTABLE", "RANDOM_", "MULTINOMIAL", "BUILTIN_", "CALL")
 
 
 def make_node(
@@ -46,8 +36,8 @@ def make_node(
 class SubgraphEditor:
     """One subgraph being edited. Read its attributes, and change them through its methods.
 
-    Replacements wait until `operators` is next read, so a pass that reads it, `producers()` and
-    `consumers()` once at its start takes linear time.
+    An edit takes time in proportion to its own size. Only reading `operators` after an edit
+    walks the whole subgraph.
     """
 
     def __init__(self, subgraph: Subgraph) -> None:
@@ -55,8 +45,8 @@ class SubgraphEditor:
         self.tensors = list(subgraph.tensors)
         self.inputs = subgraph.inputs
         self.outputs = subgraph.outputs
-        self.edits = 0
-        self._original = subgraph
+        self.original = subgraph
+        self.is_edited = False
         self._operators = subgraph.operators
         self._replacements: dict[Node, list[Node]] = {}
 
@@ -64,28 +54,94 @@ class SubgraphEditor:
     def operators(self) -> tuple[Node, ...]:
         """The nodes in running order. Their `index` is stale until `finish`."""
         if self._replacements:
-            pending, self._replacements = self._replacements, {}
-            self._operators = tuple(
-                new for node in self._operators for new in pending.get(node, (node,))
-            )
+            self._operators, self._replacements = tuple(self._current(self._operators)), {}
         return self._operators
 
+    def _current(self, nodes: Iterable[Node]) -> Iterator[Node]:
+        for node in nodes:
+            if node in self._replacements:
+                yield from self._current(self._replacements[node])
+            else:
+                yield node
+
+    def is_replaced(self, node: Node) -> bool:
+        """Whether a node has been replaced or removed since `operators` was last read."""
+        return node in self._replacements
+
+    @cached_property
     def producers(self) -> dict[int, Node]:
         """The node that writes each computed tensor."""
-        return {index: node for node in self.operators for index in node.outputs}
+        return {i: node for node in self._current(self._operators) for i in node.outputs}
 
-    def consumers(self) -> dict[int, list[Node]]:
-        """The nodes that read each tensor that any node reads, once for each use."""
-        readers: dict[int, list[Node]] = {}
-        for node in self.operators:
+    @cached_property
+    def _readers(self) -> dict[int, dict[object, None]]:
+        """What needs each tensor: nodes, the subgraph itself, and tensors that it scales."""
+        readers: dict[int, dict[object, None]] = {}
+        for index in (*self.inputs, *self.outputs):
+            readers[index] = {self: None}
+        for node in self._current(self._operators):
             for index in node.inputs:
-                readers.setdefault(index, []).append(node)
+                readers.setdefault(index, {})[node] = None
+        for tensor in self.tensors:
+            for index in tensor.blockwise[:2] if tensor.blockwise else ():
+                readers.setdefault(index, {})[tensor.index] = None
         return readers
+
+    def consumers(self, index: int) -> list[Node]:
+        return [reader for reader in self._readers.get(index, ()) if isinstance(reader, Node)]
+
+    def is_port(self, index: int) -> bool:
+        """Whether a tensor is one of the subgraph's inputs or outputs."""
+        return self in self._readers.get(index, ())
+
+    def only_consumer(self, index: int) -> Node | None:
+        """The node that reads a tensor, if nothing else needs the tensor."""
+        readers = self._readers.get(index, {})
+        reader = next(iter(readers)) if len(readers) == 1 else None
+        return reader if isinstance(reader, Node) else None
 
     def replace(self, node: Node, nodes: Iterable[Node]) -> None:
         """Put any number of nodes in the place of one. They take its `origin`."""
+        producers, readers = self.producers, self._readers
         self._replacements[node] = [new.replace(origin=node.origin) for new in nodes]
-        self.edits += 1
+        self.is_edited = True
+        for index in node.inputs:
+            readers[index].pop(node, None)
+        for index in node.outputs:
+            if producers.get(index) is node:
+                del producers[index]
+        for new in self._replacements[node]:
+            producers.update(dict.fromkeys(new.outputs, new))
+            for index in new.inputs:
+                readers.setdefault(index, {})[new] = None
+
+    def prune(self, indices: Iterable[int]) -> None:
+        """Drop those of these tensors that nothing needs, and whatever only they needed."""
+        readers, pending = self._readers, list(indices)
+        while pending:
+            index = pending.pop()
+            if index < 0 or readers.get(index):
+                continue
+            tensor, node = self.tensors[index], self.producers.get(index)
+            if node and self.is_pure(node) and not any(map(readers.get, node.outputs)):
+                self.replace(node, [])
+                pending += node.inputs
+            elif tensor.is_constant:
+                # The library checks the type and quantization even of a tensor that nothing reads.
+                self.tensors[index] = TensorInfo(index, tensor.name, tensor.shape, (), FLOAT32)
+                self.is_edited = True
+                for part in tensor.blockwise[:2] if tensor.blockwise else ():
+                    readers.get(part, {}).pop(index, None)
+                    pending.append(part)
+
+    def is_pure(self, node: Node) -> bool:
+        """Whether a node's only effect is to compute its outputs from its inputs."""
+        return not (
+            node.is_custom
+            or node.called_subgraphs
+            or any(effect in node.name for effect in _EFFECTS)
+            or any(index >= 0 and self.tensors[index].is_variable for index in node.inputs)
+        )
 
     def add_tensor(
         self,
@@ -106,74 +162,28 @@ class SubgraphEditor:
 
     def adopt(self, tensor: TensorInfo) -> int:
         """Append a copy of a tensor of any subgraph. A constant's bytes are shared."""
-        self.tensors.append(tensor.replace(index=len(self.tensors)))
-        self.edits += 1
-        return len(self.tensors) - 1
+        index = len(self.tensors)
+        for part in tensor.blockwise[:2] if tensor.blockwise else ():
+            self._readers.setdefault(part, {})[index] = None
+        self.tensors.append(tensor.replace(index=index))
+        return index
 
     def update_tensor(self, index: int, /, **changes: Any) -> None:
         """Change a tensor in place, as by `TensorInfo.replace`."""
         self.tensors[index] = self.tensors[index].replace(**changes)
-        self.edits += 1
-
-    def set_value(self, index: int, value: Array) -> None:
-        """Make a tensor a constant of its own type. Remove the node that wrote it, if any."""
-        element = self.tensors[index].element
-        data = element.encode(np.asarray(value, element.dtype))
-        self.update_tensor(index, shape=value.shape, data=data)
+        self.is_edited = True
 
     def set_outputs(self, outputs: Iterable[int]) -> None:
         self.outputs = tuple(outputs)
-        self.edits += 1
-
-    def release(self, indices: Iterable[int]) -> None:
-        """Drop the bytes of those of these constants that nothing reads any more."""
-        needed = {index for node in self.operators for index in node.inputs}
-        needed.update(self.inputs, self.outputs)
-        needed.update(i for t in self.tensors if t.blockwise for i in t.blockwise[:2])
-        for index in set(indices) - needed:
-            if self.tensors[index].is_constant:
-                self.update_tensor(index, data=None)
-
-    def clear(self) -> None:
-        """Empty a subgraph that nothing runs."""
-        self.tensors, self.inputs, self._operators, self._replacements = [], (), (), {}
-        self.set_outputs(())
+        self.is_edited = True
+        vars(self).pop("_readers", None)
 
     def finish(self) -> Subgraph:
-        if not self.edits:
-            return self._original
+        if not self.is_edited and len(self.tensors) == len(self.original.tensors):
+            return self.original
         nodes = tuple(
             node if node.index == index else node.replace(index=index)
             for index, node in enumerate(self.operators)
         )
-        name = self._original.name
+        name = self.original.name
         return Subgraph(self.index, name, tuple(self.tensors), self.inputs, self.outputs, nodes)
-
-
-class Editor:
-    """A model being edited for one library. A rewrite is a function that takes one of these."""
-
-    def __init__(self, graph: Graph, target: Target, keep: Sequence[int] = ()) -> None:
-        self.graph = graph
-        self.target = target
-        self.keep = keep
-        self.subgraphs = [SubgraphEditor(subgraph) for subgraph in graph.subgraphs]
-        # The tensor sizes that rewrites rely on, by subgraph and tensor. -1 stands for any size.
-        self.assumed: dict[tuple[int, int], Shape] = {}
-        self._file_edits = 0
-
-    @property
-    def edits(self) -> int:
-        """A count that grows with each change."""
-        return self._file_edits + sum(subgraph.edits for subgraph in self.subgraphs)
-
-    def uses(self, *operators: str) -> bool:
-        """Whether the file names any of these operators."""
-        return any(name in operators for name, _, _ in self.graph.operator_codes)
-
-    def require_writing(self) -> None:
-        """Have the file written again even if no subgraph changes."""
-        self._file_edits += 1
-
-    def finish(self) -> tuple[Subgraph, ...]:
-        return tuple(subgraph.finish() for subgraph in self.subgraphs)

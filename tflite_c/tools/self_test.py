@@ -12,8 +12,8 @@ import numpy as np
 from ..dtypes import FLOAT32, Array
 from ..engines.tflite.library import Library, load_library
 from ..errors import FallbackWarning, RunError, TFLiteError, UnsupportedError
-from ..graph import Target, read_graph
-from ..graph.editing import Editor, make_node
+from ..graph import read_graph
+from ..graph.editing import SubgraphEditor, make_node
 from ..graph.operators import CODES
 from ..graph.structure import Subgraph
 from ..graph.writing import probe_model, write_model
@@ -28,7 +28,7 @@ _BIAS = np.cos(np.arange(_WIDTH, dtype=np.float32))
 def _model() -> bytes:
     """sigmoid(x @ weights.T + bias)"""
     blank = read_graph(probe_model(CODES["FULLY_CONNECTED"], 1))
-    editor = Editor(blank, Target(lambda _code, _version: True, blockwise=False)).subgraphs[0]
+    editor = SubgraphEditor(blank.subgraphs[0])
     x, hidden, y = (editor.add_tensor(name, (1, _WIDTH), FLOAT32) for name in ("x", "hidden", "y"))
     weights = editor.add_constant("weights", _WEIGHTS, FLOAT32)
     bias = editor.add_constant("bias", _BIAS, FLOAT32)

@@ -45,7 +45,7 @@ def offer_for(
 ) -> Offer:
     shapes_as_stored = not (is_resized or data_dependent)
     withheld = {(s, node) for s, departure in departures.items() for node in departure.misfits}
-    withheld.update(program.slow_in_xnnpack, _later_unpackers(program))
+    withheld.update(_later_unpackers(program))
     withheld.update((s, n.index) for s, n in program.custom_nodes if n.name in users_operators)
     for subgraph, node in program.nodes_named(["FULLY_CONNECTED", "CONV_2D"]):
         if _is_odd_hybrid(node, program.subgraphs[subgraph]):

@@ -10,7 +10,6 @@ from ...dtypes import Array
 from ...errors import ModelError
 from ...graph import Graph, Node, Target, prepare
 from ...graph.calls import reachable
-from ...graph.speedups import slow_in_xnnpack
 from ..tflite.library import Library
 from ._ffi import ffi
 from .handle import Handle
@@ -40,7 +39,6 @@ class Program:
         self.subgraphs = prepared.subgraphs
         self.rewrites = prepared.rewrites
         self.assumed = prepared.assumed
-        self.slow_in_xnnpack = slow_in_xnnpack(self.subgraphs) if xnnpack else frozenset()
         self.handle = _native_model(library, prepared.data)
         self._nodes: dict[str, list[tuple[int, Node]]] = {}
         for subgraph in self.subgraphs:

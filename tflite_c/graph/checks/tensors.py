@@ -62,7 +62,7 @@ def range_problem(tensor: TensorInfo) -> str | None:
 def _quantization_problem(tensor: TensorInfo, scales: int, axis: int) -> str | None:
     shape = tensor.shape or (1,)
     if len(shape) == 1:
-        axis = min(axis, 0)  # see rewrites/channel_axis.py
+        axis = min(axis, 0)  # see rules/channel_axis.py
     if not 0 <= axis < len(shape) or scales not in (1, shape[axis]):
         return f"has {scales} quantization scales along axis {axis} of shape {list(shape)}"
     return None

@@ -1,16 +1,15 @@
 """Make intermediate tensors outputs, so that their memory is written and never reused."""
 
+from collections.abc import Sequence
+
 from ...errors import ArgumentError, NotFoundError
-from ..editing import Editor
+from ..editing import SubgraphEditor
 
 
-def keep_tensors(editor: Editor) -> None:
-    if not editor.keep:
-        return
-    main = editor.subgraphs[0]
+def keep_tensors(main: SubgraphEditor, keep: Sequence[int]) -> None:
     outputs = set(main.outputs)
-    added = [index for index in dict.fromkeys(editor.keep) if index not in outputs]
-    written = {*main.inputs, *main.producers()}
+    added = [index for index in dict.fromkeys(keep) if index not in outputs]
+    written = {*main.inputs, *main.producers}
     for index in added:
         if not 0 <= index < len(main.tensors):
             raise NotFoundError(

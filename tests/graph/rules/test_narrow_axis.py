@@ -1,66 +1,10 @@
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support.builders import ModelBuilder
-from support.speedup_checks import check, check_resize, node_names
-
-
-def moves(shape, *steps):
-    """Each step is a tuple of axes to transpose by, or a list of sizes to reshape to."""
-    model = ModelBuilder()
-    x = model.input("x", shape)
-    for step in steps:
-        is_order = isinstance(step, tuple)
-        shape = [shape[axis] for axis in step] if is_order else step
-        name = "TRANSPOSE" if is_order else "RESHAPE"
-        x = model.op(name, [x, model.constant(list(step))], shape)
-    model.output(x)
-    return model
-
-
-@st.composite
-def factorings(draw, primes=(2, 2, 2, 2, 2, 2, 3, 3, 5)):
-    rank = draw(st.integers(2, 5))
-    axes = [draw(st.integers(0, rank - 1)) for _ in primes]
-    shape = [math.prod(p for p, a in zip(primes, axes, strict=True) if a == i) for i in range(rank)]
-    return shape, tuple(draw(st.permutations(range(rank))))
-
-
-@given(factorings(), st.data())
-def test_adjacent_transposes(start, data):
-    shape, first = start
-    second = tuple(data.draw(st.permutations(first)))
-    fast, plain = check(moves(shape, first, second), "transposes")
-    assert check_resize(fast, plain, [[size + 1 for size in shape[::-1]]])
-    assert not check_resize(fast, plain, [[2, *shape]])
-    assert node_names(fast) == ["TRANSPOSE"]
-
-
-@given(factorings(), factorings(), factorings())
-def test_transposes_around_reshapes(start, middle, end):
-    fast, plain = check(moves(*start, *middle, *end), "transposes", fires=None)
-    assert check_resize(fast, plain, [start[0][::-1]])
-
-
-@given(factorings(primes=(2,) * 10), factorings(primes=(2,) * 10))
-def test_reshapes_that_always_cut_evenly(start, middle):
-    check(moves(*start, *middle), "transposes", fires=None)
-
-
-def test_splitting_heads_takes_one_transpose():
-    model = moves([20, 4, 32], (1, 0, 2), [4, 20, 2, 16], (0, 2, 3, 1))
-    fast, _ = check(model, "transposes")
-    assert node_names(fast).count("TRANSPOSE") == 1
-    for node in model.nodes[:2]:
-        check(model, "transposes", fires=False, keep=node["outputs"])
-
-
-def test_an_uneven_cut_stays():
-    check(moves([45, 32], (1, 0), [45, 32], (1, 0)), "transposes", fires=False)
+from support.speedup_checks import check, check_resize
 
 
 def rotary(batch, half, *, strided, signature=False, activation="NONE"):
