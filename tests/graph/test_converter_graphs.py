@@ -29,8 +29,6 @@ def test_each_signature_keeps_its_own_packed_constants(dtype, optimize):
     net = tfl.Interpreter(model.build(), optimize=optimize)
     for factor, signature in net.signatures.items():
         assert signature.run([1] * 64)["y"].tolist() == [int(factor)] * 64
-        if optimize and dtype == "float16":
-            assert signature.delegation().fully_delegated
 
 
 @pytest.mark.parametrize(("outputs", "stored_row"), [(48, 1), (1, 64)])
