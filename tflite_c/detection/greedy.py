@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..dtypes import Array
-from .band import keep_scattered
 from .checks import expect_corners, expect_shape, integer, number, numbers
-from .few import keep_few
+from .grid import keep_scattered
 from .overlap import iou, iou_matrix, least_size, tabulate
 from .ranking import best_first, first_of_each, runs
 
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 # Where one method overtakes another. None of these changes a result.
-_FEW_WINNERS = 16
-_FEW_BOXES = 100
 _ALL_PAIRS_UP_TO = 80
 _ONE_MATRIX_UP_TO = 450
 _PAIRS_PER_MATRIX = 5600
@@ -53,12 +50,9 @@ def nms(
     threshold = float(corners.dtype.type(number("iou_threshold", iou_threshold)))
     limit = integer("max_detections", max_detections)
     order = best_first(values)
-    ranked = corners.take(order, 0)
-    table = tabulate(ranked)
+    table = tabulate(corners.take(order, 0))
     if len(order) and not least_size(table) >= 0:
         expect_corners("boxes", np.where(np.isnan(values)[:, None], 0, corners))
-    if len(order) <= _FEW_WINNERS:
-        return order.take(keep(ranked, threshold, limit))
     return _keep_columns(table, order, threshold, limit)
 
 
@@ -69,11 +63,6 @@ def _floats(name: str, given: ArrayLike) -> Array:
 
 def keep(boxes: Array, threshold: float, limit: int) -> Array:
     """The first `limit` rows that survive, of [n, 4] boxes ordered best first."""
-    most = len(boxes) if limit < 0 else min(limit, len(boxes))
-    if 0 < most <= _FEW_WINNERS and threshold > 0:
-        kept = keep_few(boxes[:_FEW_BOXES], threshold, most)
-        if len(kept) == most or len(boxes) <= _FEW_BOXES:
-            return kept
     return _keep_columns(tabulate(boxes), np.arange(len(boxes)), threshold, limit)
 
 

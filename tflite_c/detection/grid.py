@@ -56,8 +56,17 @@ def _reach(sizes: Array, least: float) -> Array:
     return reach
 
 
-def keep_in_grid(table: Array, threshold: Array) -> Array:
+def keep_scattered(table: Array, threshold: Array) -> Array:
     """The columns that survive greedy suppression, best first. `threshold` must be positive."""
+    # Boxes with no finite area clash with nothing. Padding piles them on one spot, so skip them.
+    has_area = (table[4] > 0) & (table[4] < np.inf)
+    alive: Array = ~has_area
+    if has_area.any():
+        alive[has_area] = _survivors(table.compress(has_area, 1), threshold)
+    return alive.nonzero()[0]
+
+
+def _survivors(table: Array, threshold: Array) -> Array:
     grid = Grid(table, safe_threshold(threshold))
     alive = np.ones(table.shape[1], bool)
     done, step = 0, 384
@@ -84,7 +93,7 @@ def keep_in_grid(table: Array, threshold: Array) -> Array:
         hits = (overlaps >= threshold).nonzero()[0]
         _suppress(alive, better.take(hits), worse.take(hits), last)
         done = last + 1
-    return alive.nonzero()[0]
+    return alive
 
 
 def _suppress(alive: Array, better: Array, worse: Array, last: int) -> None:
