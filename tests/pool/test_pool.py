@@ -199,6 +199,23 @@ def test_map_with_a_source_that_reuses_its_buffer_and_then_fails(pool, expected,
     assert_close([y[0] for (y,) in results], expected)
 
 
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: {"image": x}, list, memoryview])
+def test_run_async_copies_its_input_when_it_is_called(pool, expected, wrap):
+    buffer = np.empty_like(IMAGES[:1])
+    calls = []
+    for buffer[0] in IMAGES[:50]:
+        calls.append(pool.run_async(wrap(buffer)))
+
+    async def gather():
+        return await asyncio.gather(*calls)
+
+    assert_close([y[0] for (y,) in asyncio.run(gather())], expected[:50])
+
+
+def test_run_async_outlives_the_last_reference_to_its_pool(digits_path, expected):
+    assert_close(asyncio.run(tfl.Pool(digits_path).run_async(IMAGES[:1]))[0], expected[:1])
+
+
 def test_cancelling_run_async_frees_the_worker():
     async def scenario(pool):
         for delay in (0, 0.001, 0.05):

@@ -4,80 +4,68 @@ from __future__ import annotations
 
 import asyncio
 import threading
-import time
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
-from ..errors import TFLiteError
-from ..interpreter import Interpreter
+from ..core.cancellation import keep_cancelling
 from ..runner import Outputs
-from .crew import Crew
+from .threads import TaskThreads
 from .workers import Worker, Workers
-
-_RETRY_SECONDS = 0.001
 
 
 class AsyncCall:
-    def __init__(self, workers: Workers, work: Callable[[Worker], Outputs]) -> None:
+    def __init__(self, workers: Workers, inputs: tuple[Any, ...]) -> None:
         self._workers = workers
-        self._work = work
-        self._loop = asyncio.get_running_loop()
-        self._future: asyncio.Future[Outputs] = self._loop.create_future()
-        self._lock = threading.Lock()  # so that no cancel can hit the worker's next call
-        self._running_on: Interpreter | None = None
+        self._inputs = inputs
+        self._lock = threading.Lock()
         self._abandoned = False
+        self._worker: Worker | None = None
+        self._running = threading.Lock()
+        self._canceller: threading.Thread | None = None
 
-    async def result(self, crew: Crew) -> Outputs:
-        crew.submit(self._run)
+    async def result(self, threads: TaskThreads) -> Outputs:
+        future: asyncio.Future[Outputs] = asyncio.get_running_loop().create_future()
+        threads.submit(partial(self._run, future))
         try:
-            return await self._future
+            return await future
         except asyncio.CancelledError:
-            self._abandon()
+            with self._lock:
+                self._abandoned, worker = True, self._worker
+                # Half an inference would leave a stateful model with half its new state.
+                if worker is not None and not worker.net.is_stateful:
+                    self._canceller = keep_cancelling(worker.cancel, self._running)
             raise
 
-    def _run(self) -> bool:
-        outcome: Outputs | BaseException | None = None
+    def _run(self, future: asyncio.Future[Outputs]) -> bool:
+        outcome: Outputs | BaseException | None
         try:
-            if not self._abandoned:
-                outcome = self._workers.call(self._run_on, None)
+            outcome = None if self._abandoned else self._workers.call(self._run_on, None)
         except BaseException as error:
             outcome = error
         with suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._settle, outcome)
+            future.get_loop().call_soon_threadsafe(_settle, future, outcome)
         return False
 
     def _run_on(self, worker: Worker, _: None) -> Outputs | None:
-        with self._lock:
-            if self._abandoned:
-                return None
-            self._running_on = worker.net
         try:
-            return self._work(worker)
+            with self._running:
+                self._worker = worker
+                with self._lock:
+                    if self._abandoned:
+                        return None
+                return worker.net.run(*self._inputs)
         finally:
             with self._lock:
-                self._running_on = None
+                self._worker = None
+            if self._canceller is not None:
+                self._canceller.join()
 
-    def _settle(self, outcome: Outputs | BaseException | None) -> None:
-        if outcome is None or self._future.done():
-            return
-        if isinstance(outcome, BaseException):
-            self._future.set_exception(outcome)
-        else:
-            self._future.set_result(outcome)
 
-    def _abandon(self) -> None:
-        with self._lock:
-            self._abandoned, net = True, self._running_on
-        # Half an inference would leave a stateful model with half its new state.
-        if net is not None and not net.is_stateful:
-            threading.Thread(target=self._insist, name="tflite_c cancel", daemon=True).start()
-
-    def _insist(self) -> None:
-        """The library forgets a cancel that comes just before the inference starts."""
-        with suppress(TFLiteError):  # closed, or a library with no cancellation
-            while True:
-                with self._lock:
-                    if self._running_on is None:
-                        return
-                    self._running_on.cancel()
-                time.sleep(_RETRY_SECONDS)
+def _settle(future: asyncio.Future[Outputs], outcome: Outputs | BaseException | None) -> None:
+    if outcome is None or future.done():
+        return
+    if isinstance(outcome, BaseException):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)

@@ -21,7 +21,7 @@ from .workers import Worker
 Shapes = tuple[Shape, ...]  # of one sample, for each input
 
 _MOST_FOLDS = 4  # each has a copy of the weights
-_MOST_TALLIES = 1024
+_MOST_COUNTED_SHAPES = 1024
 _SECONDS_TO_BUILD = 2e-3
 _SECONDS_TO_BUILD_PER_BYTE = 2e-9
 _TRIAL_SAMPLES = 32
@@ -68,8 +68,8 @@ class Fold:
         ]
 
 
-class Folder:
-    """Makes and keeps the folds of one pool."""
+class FoldCache:
+    """Makes and keeps the folds of one pool, and the reasons that other shapes have none."""
 
     def __init__(
         self, net: Interpreter, keywords: Mapping[str, Any], allowed: Shapes, wanted: bool | int
@@ -81,8 +81,8 @@ class Folder:
         self._allowed = allowed
         self._wanted = wanted
         self._stored_cost = workload(net.model.graph)
-        self._verdicts: dict[Shapes, Fold | str] = {}
-        self._tallies: dict[Shapes, int] = {}
+        self._folds: dict[Shapes, Fold | str] = {}
+        self._samples_seen: dict[Shapes, int] = {}
         self.after_fork()
 
     def after_fork(self) -> None:
@@ -90,7 +90,7 @@ class Folder:
 
     def close(self) -> None:
         self._wanted = False
-        self._verdicts = {}
+        self._folds = {}
 
     def cost(self, shapes: Shapes | None) -> Workload:
         if shapes is None:
@@ -100,35 +100,35 @@ class Folder:
 
     def if_worthwhile(self, worker: Worker, shapes: Shapes, samples: int) -> Fold | None:
         """The fold for these shapes, once enough such samples have come to repay making it."""
-        verdict = self._verdicts.get(shapes)
-        if verdict is None:
-            if len(self._tallies) >= _MOST_TALLIES:
-                self._tallies.clear()
-            seen = self._tallies[shapes] = self._tallies.get(shapes, 0) + samples
+        found = self._folds.get(shapes)
+        if found is None:
+            if len(self._samples_seen) >= _MOST_COUNTED_SHAPES:
+                self._samples_seen.clear()
+            seen = self._samples_seen[shapes] = self._samples_seen.get(shapes, 0) + samples
             effort = _SECONDS_TO_BUILD + _SECONDS_TO_BUILD_PER_BYTE * self._model.graph.data.size
             if self._wanted is True and seen * self.cost(shapes).seconds() < effort:
                 return None
-            verdict = self.verdict(worker, shapes)
-        return None if isinstance(verdict, str) else verdict
+            found = self.find(worker, shapes)
+        return None if isinstance(found, str) else found
 
-    def verdict(self, worker: Worker, shapes: Shapes) -> Fold | str:
+    def find(self, worker: Worker, shapes: Shapes) -> Fold | str:
         """The fold for these shapes, or the reason that there is none."""
         with self._building:
-            verdict = self._verdicts.get(shapes)
-            if verdict is None:
+            found = self._folds.get(shapes)
+            if found is None:
                 try:
-                    verdict = self._build(worker, shapes)
+                    found = self._build(worker, shapes)
                 except UnfoldableError as error:
-                    verdict = str(error)
+                    found = str(error)
                 except TFLiteError as error:
-                    verdict = f"a trial run failed: {error}"
-                if len(self._verdicts) >= _MOST_FOLDS:
-                    oldest = next(iter(self._verdicts))
-                    self._verdicts.pop(oldest)
-                    self._tallies.pop(oldest, None)
+                    found = f"a trial run failed: {error}"
+                if len(self._folds) >= _MOST_FOLDS:
+                    oldest = next(iter(self._folds))
+                    self._folds.pop(oldest)
+                    self._samples_seen.pop(oldest, None)
                 if self._wanted:
-                    self._verdicts[shapes] = verdict
-            return verdict
+                    self._folds[shapes] = found
+            return found
 
     def _build(self, worker: Worker, shapes: Shapes) -> Fold:
         graph, cost = self._model.graph, self.cost(shapes)
@@ -147,7 +147,7 @@ class Folder:
         fold.output_shapes = [single[index] for index in self._outputs]
         if self._wanted is not True:
             fold.least = 2
-        self._try_out(worker, fold, traced, shapes)
+        self._check_rounding(worker, fold, traced, shapes)
         return fold
 
     def _true_shapes(self, net: Interpreter, traced: Trace, shapes: Shapes) -> dict[int, Shape]:
@@ -165,7 +165,7 @@ class Folder:
             plain.invoke()
             return {tensor.index: tensor.shape for tensor in (*plain.inputs, *plain.outputs)}
 
-    def _try_out(self, worker: Worker, fold: Fold, traced: Trace, shapes: Shapes) -> None:
+    def _check_rounding(self, worker: Worker, fold: Fold, traced: Trace, shapes: Shapes) -> None:
         """The graph proves that samples stay apart. This checks that the kernels round alike."""
         net, count = worker.net, min(fold.size, _TRIAL_SAMPLES)
         columns = [

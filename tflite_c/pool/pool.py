@@ -8,27 +8,30 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Coroutine, Iterable, Iterator
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.conversion import allowed_shapes, as_timeout
 from ..core.named import Named
 from ..core.threads import thread_count, usable_cores
 from ..engines.tflite.library import load_library
-from ..errors import ArgumentError, StateError, TFLiteError
+from ..errors import ArgumentError, StateError
 from ..interpreter import Interpreter
 from ..model import ModelSource, as_model
 from ..runner import Destinations, Outputs
 from ..tensor import Tensor
 from ..xnnpack import WeightsCache, XNNPack
-from .batch import BatchJob
-from .crew import Crew
-from .folding import Folder, Folding
-from .samples import at_position, read_batch, snapshot
+from .batch import BatchResults
+from .folding import FoldCache, Folding
+from .samples import at_position, read_batch, read_item, snapshot
+from .scheduler import Scheduler
 from .stream import Stream
+from .threads import TaskThreads
 from .workers import Worker, Workers, closed_error
+
+if TYPE_CHECKING:
+    from .awaiting import AsyncCall
 
 _LARGEST_FOLD = 65_536
 _SECONDS_TO_END_AT_EXIT = 2.0
@@ -81,10 +84,10 @@ class Pool:
         self._outputs_type: type[Named[Any]] = type(net.outputs)
         self._shapes = tuple(tensor.shape for tensor in net.inputs)
         self._allowed = tuple(allowed_shapes(t.shape, t.shape_signature) for t in net.inputs)
-        self._folder = Folder(net, self._keywords, self._allowed, fold)
-        self._crew = Crew(self.workers)
+        self._folds = FoldCache(net, self._keywords, self._allowed, fold)
+        self._threads = TaskThreads(self.workers)
         self._streams: set[Stream] = set()
-        weakref.finalize(self, self._crew.dismiss).atexit = False
+        weakref.finalize(self, self._threads.close).atexit = False
         _pools.add(self)
 
     @property
@@ -110,13 +113,14 @@ class Pool:
         work = partial(_run_by, out, None if wait is None else time.monotonic() + wait)
         return self._workers.call(work, inputs, float("inf") if wait is None else wait)
 
-    async def run_async(self, *inputs: Any) -> Outputs:
-        """`run` on one of the pool's threads. Cancelling it stops the inference."""
+    def run_async(self, *inputs: Any) -> Coroutine[Any, Any, Outputs]:
+        """`run` on one of the pool's threads, to be awaited. Cancelling it stops the inference.
+
+        The inputs are copied by this call, so their arrays may be filled again at once.
+        """
         from .awaiting import AsyncCall
 
-        return await AsyncCall(self._workers, lambda worker: _run(worker, inputs)).result(
-            self._crew
-        )
+        return self._awaited(AsyncCall(self._workers, tuple(map(snapshot, inputs))))
 
     def run_batch(self, *inputs: Any) -> Outputs:
         """Run every sample along the first axis of the inputs, and stack the outputs likewise.
@@ -125,8 +129,15 @@ class Pool:
         """
         self._workers.check_open()
         batch = read_batch(self._inputs, self._allowed, inputs)
-        job = BatchJob(batch, self._workers, self._crew, self._folder)
-        return self._outputs_type(job.run())
+        scheduler = Scheduler(self._workers, self._threads, self._folds, batch.take)
+        results = BatchResults(batch)
+        scheduler.run_batch(batch.size, batch.shapes, results)
+        if not batch.size:
+            self._workers.call(results.store_nothing, None)
+        arrays = results.arrays
+        if batch.added_axis:
+            arrays = [array[:, 0] if array.shape[1:2] == (1,) else array for array in arrays]
+        return self._outputs_type(arrays)
 
     def map(self, items: Iterable[Any], *, read_ahead: int | None = None) -> Iterator[Outputs]:
         """The outputs for each item, in order. An item is what `run` takes, or a tuple of that.
@@ -143,8 +154,8 @@ class Pool:
 
     def folding(self) -> Folding:
         """How `run_batch` and `map` treat many samples that have the pool's starting shapes."""
-        verdict = self._workers.call(self._folder.verdict, self._shapes)
-        return Folding(1, verdict) if isinstance(verdict, str) else Folding(verdict.size)
+        found = self._workers.call(self._folds.find, self._shapes)
+        return Folding(1, found) if isinstance(found, str) else Folding(found.size)
 
     def reset(self) -> None:
         """Return a stateful model to its first state."""
@@ -153,7 +164,7 @@ class Pool:
     def close(self) -> None:
         """Inferences under way finish. All other calls, waiting or later, raise `ClosedError`."""
         self._workers.close()
-        self._folder.close()
+        self._folds.close()
         if "_description" in self.__dict__:
             self._description.close()
         for thread in self._stop_threads():
@@ -190,17 +201,21 @@ class Pool:
         self._keywords["xnnpack"] = xnnpack._replace(weights_cache=cache)
         return cache
 
+    async def _awaited(self, call: AsyncCall) -> Outputs:
+        """Holds the pool, whose threads end when nothing does."""
+        return await call.result(self._threads)
+
     def _map_in_step(self, items: Iterator[Any]) -> Iterator[Outputs]:
         for position, item in enumerate(items):
             try:
-                outputs = self.run(*snapshot(self._inputs, item))
+                outputs = self.run(*read_item(self._inputs, item))
             except Exception as error:
                 at_position(error, position)
                 raise
             yield outputs
 
     def _map_ahead(self, items: Iterator[Any], read_ahead: int) -> Iterator[Outputs]:
-        stream = Stream(self._workers, self._crew, self._folder, read_ahead)
+        stream = Stream(self._workers, self._threads, self._folds, read_ahead)
         try:
             self._streams.add(stream)
             self._workers.check_open()
@@ -214,7 +229,7 @@ class Pool:
             stream.stop(closed_error())
             stream.join()
         this = threading.current_thread()
-        return [t for t in self._crew.dismiss() if t.is_alive() and t is not this]
+        return [t for t in self._threads.close() if t.is_alive() and t is not this]
 
 
 def _run(worker: Worker, inputs: tuple[Any, ...]) -> Outputs:
@@ -249,7 +264,7 @@ def _lasting(value: Any) -> Any:
 
 def _after_fork() -> None:
     for pool in list(_pools):
-        for part in (pool._workers, pool._crew, pool._folder):
+        for part in (pool._workers, pool._threads, pool._folds):
             part.after_fork()
         for stream in pool._streams.copy():
             stream.stop(StateError("A map() cannot go on in a forked process. Start another."))
@@ -264,8 +279,7 @@ def _end_threads() -> None:
             thread.join(0.01)
             while thread.is_alive() and time.monotonic() < deadline:
                 for worker in pool._workers.all:
-                    with suppress(TFLiteError):  # a library with no cancellation
-                        worker.net.cancel()
+                    worker.cancel()
                 pool._workers.close()
                 thread.join(0.01)
 

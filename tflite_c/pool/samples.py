@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,6 +29,9 @@ class Batch(NamedTuple):
     size: int
     shapes: tuple[Shape, ...] | None  # of every sample, if the columns are all arrays
     added_axis: bool  # whether the samples came without the model's batch axis
+
+    def take(self, start: int, stop: int) -> list[Any]:
+        return [column[start:stop] for column in self.columns]
 
 
 def read_batch(inputs: Named[Tensor], allowed: Sequence[Shape], given: Sequence[Any]) -> Batch:
@@ -93,14 +96,19 @@ def are_alike(values: Sequence[Any]) -> bool:
     return len({(value.shape, value.dtype) for value in values}) == 1
 
 
-def snapshot(inputs: Named[Tensor], item: Any) -> tuple[Any, ...]:
+def read_item(inputs: Named[Tensor], item: Any) -> tuple[Any, ...]:
     """One value for each input, copied, since a source may fill the same buffer again."""
     is_several = isinstance(item, tuple) and (len(inputs) != 1 or len(item) == 1)
-    return tuple(map(_copied, in_order(inputs, item if is_several else (item,))))
+    return tuple(map(snapshot, in_order(inputs, item if is_several else (item,))))
 
 
-def _copied(value: Any) -> Any:
-    if isinstance(value, (list, tuple, range, str, bytes, int, float)):
+def snapshot(value: Any) -> Any:
+    """An argument of `run`, safe from whatever the caller does to it later."""
+    if type(value) is _ndarray:
+        return copy_of(value)
+    if isinstance(value, Mapping):
+        return {key: snapshot(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple, range, str, bytes, bytearray, int, float)):
         return copy.deepcopy(value)  # as an array it would gain a type that the user never chose
     return copy_of(np.asarray(value))
 
@@ -112,8 +120,10 @@ def copy_of(array: Array) -> Array:
     return array.copy()
 
 
-def stacked(copies: Sequence[Array]) -> Array:
+def stacked(copies: Sequence[Array] | Array) -> Array:
     """Alike results of `copy_of`, along a new first axis. This keeps the GIL too."""
+    if isinstance(copies, _ndarray):
+        return copies
     first = copies[0]
     if first.size in _SIZES_TO_COPY_AS_BYTES and not first.dtype.hasobject:
         joined = b"".join(copies)  # type: ignore[arg-type, unused-ignore]

@@ -10,20 +10,20 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
 
-from ..errors import ClosedError, RunTimeoutError
+from ..errors import ClosedError, RunTimeoutError, TFLiteError
 from ..interpreter import Interpreter
 
 T = TypeVar("T")
 
 # Strict turns would cost a thread switch for each call. So a newcomer may take a free worker,
 # until someone has waited this long.
-_PATIENCE_SECONDS = 0.002
+_QUEUE_JUMPING_SECONDS = 0.002
 # Ctrl-C can stop a thread just before it wakes the next.
 _RECHECK_SECONDS = 0.1
 
 
 class Worker:
-    """Claimed by deleting `idle`, which Ctrl-C cannot leave half done; see engine/link.py."""
+    """Claimed by deleting `idle`, which Ctrl-C cannot leave half done."""
 
     __slots__ = ("idle", "net")
 
@@ -31,13 +31,26 @@ class Worker:
         self.net = net
         self.idle = True
 
+    def cancel(self) -> None:
+        with suppress(TFLiteError):  # a library with no cancellation
+            self.net.cancel()
 
-class _Waiter:
-    __slots__ = ("bell", "impatient_at")
 
+class Wakeup(SimpleQueue[None]):
+    """Wakes the one thread that waits on it, or will. Unlike an Event, it is safe from Ctrl-C."""
+
+    def send(self) -> None:
+        if self.empty():
+            self.put(None)
+
+    def wait(self, timeout: float | None = None) -> None:
+        with suppress(Empty):
+            self.get(timeout=timeout)
+
+
+class _Waiter(Wakeup):
     def __init__(self) -> None:
-        self.bell: SimpleQueue[None] = SimpleQueue()
-        self.impatient_at = monotonic() + _PATIENCE_SECONDS
+        self.has_priority_at = monotonic() + _QUEUE_JUMPING_SECONDS
 
 
 class Workers:
@@ -70,8 +83,7 @@ class Workers:
                     waiter, deadline = _Waiter(), monotonic() + wait
                     waiters.append(waiter)
                 elif (left := deadline - monotonic()) > 0:
-                    with suppress(Empty):
-                        waiter.bell.get(timeout=min(left, _RECHECK_SECONDS))
+                    waiter.wait(min(left, _RECHECK_SECONDS))
                 else:
                     raise RunTimeoutError(f"No worker became free within {wait:g} s.")
         except ClosedError:
@@ -103,7 +115,7 @@ class Workers:
             first = self._waiters[0]
         except IndexError:
             return True
-        return first is waiter or monotonic() < first.impatient_at
+        return first is waiter or monotonic() < first.has_priority_at
 
     def _leave(self, waiter: _Waiter) -> None:
         with suppress(ValueError):
@@ -113,13 +125,7 @@ class Workers:
 
     def _wake_first(self) -> None:
         with suppress(IndexError):
-            ring(self._waiters[0].bell)
-
-
-def ring(bell: SimpleQueue[None]) -> None:
-    """Wake the thread that waits on `bell`, or will. Unlike an Event, it is safe from Ctrl-C."""
-    if bell.empty():
-        bell.put(None)
+            self._waiters[0].send()
 
 
 def closed_error() -> ClosedError:

@@ -12,12 +12,12 @@ from .workers import closed_error
 Task = Callable[[], bool]
 
 
-class Crew:
+class TaskThreads:
     """Unlike an executor's, these threads take turns among long jobs and never delay an exit."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._dismissed = False
+        self._closed = False
         self.after_fork()
 
     def after_fork(self) -> None:
@@ -27,7 +27,7 @@ class Crew:
 
     def submit(self, task: Task) -> None:
         with self._lock:
-            if self._dismissed:
+            if self._closed:
                 raise closed_error()
             if len(self._threads) < self._size:
                 thread = threading.Thread(
@@ -37,10 +37,10 @@ class Crew:
                 self._threads.append(thread)
             self._tasks.put(task)
 
-    def dismiss(self) -> list[threading.Thread]:
+    def close(self) -> list[threading.Thread]:
         """Have the threads end after the tasks that they have been given. Returns them."""
         with self._lock:
-            self._dismissed = True
+            self._closed = True
             self._tasks.put(None)
             return self._threads
 
