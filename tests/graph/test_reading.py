@@ -1,7 +1,9 @@
 """What `read_graph` reports about sound models."""
 
 import io
+import runpy
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ import pytest
 from support.builders import ModelBuilder
 from tflite_c import errors
 from tflite_c.graph import Target, estimate_cost, missing_operators_error, prepare, read_graph
+from tflite_c.graph.operators import NAMES, operator_spec
+from tflite_c.graph.schema import options_layout
 
 FULLY_CONNECTED = 9
 OLD_LIBRARY = Target(lambda code, version: code == FULLY_CONNECTED, blockwise=False)
@@ -115,19 +119,61 @@ def test_missing_operators_are_listed_together():
     assert "ABS version 99, BUILTIN_300 version 1. TensorFlow Lite 2.17.1" in new
 
 
-def test_public_models_read_as_in_the_generated_schema(data_dir):
+def assert_read_as_generated(data):
+    """Compare all that we read with what upstream's own generated reader gives."""
     generated = pytest.importorskip("ai_edge_litert.schema_py_generated")
-    paths = [path for path in data_dir.glob("models/*/*") if path.suffix in (".tflite", ".bin")]
+    expected = generated.ModelT.InitFromPackedBuf(data, 0)
+    for ours, theirs in zip(read_graph(data).subgraphs, expected.subgraphs, strict=True):
+        for tensor, other in zip(ours.tensors, theirs.tensors or [], strict=True):
+            assert tensor.name == (other.name or b"").decode()
+            assert tensor.shape == tuple(() if other.shape is None else other.shape)
+        for node, other in zip(ours.operators, theirs.operators or [], strict=True):
+            assert node.inputs == tuple(() if other.inputs is None else other.inputs)
+            if table := other.builtinOptions or other.builtinOptions2:
+                assert_same_options(node.options, vars(table))
+
+
+def assert_same_options(options, stored):
+    read = {name.replace("_", ""): value for name, value in options.items()}
+    read = {name: value for name, value in read.items() if not name.startswith("deprecated")}
+    assert read.keys() == {name.lower() for name in stored}
+    for name, expected in stored.items():
+        value = read[name.lower()]
+        value = value.encode() if isinstance(value, str) else value
+        if isinstance(value, bytes | tuple):
+            assert list(value) == list(() if expected is None else expected), name
+        else:
+            assert value == expected, name
+
+
+def test_public_models_read_as_in_the_generated_schema(data_dir):
+    paths = [*data_dir.glob("models/*/*.tflite"), *data_dir.glob("models/*/*.bin")]
     assert paths
     for path in (path for path in paths if path.name != "0_subgraphs.bin"):
-        expected = generated.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
-        for ours, theirs in zip(read_graph(path).subgraphs, expected.subgraphs, strict=True):
-            for tensor, other in zip(ours.tensors, theirs.tensors or [], strict=True):
-                assert tensor.name == (other.name or b"").decode()
-                assert tensor.shape == tuple(() if other.shape is None else other.shape)
-            for node, other in zip(ours.operators, theirs.operators or [], strict=True):
-                for name, value in node.options.items() if other.builtinOptions else ():
-                    first, *rest = name.split("_")
-                    stored = vars(other.builtinOptions).get(first + "".join(map(str.title, rest)))
-                    if isinstance(stored, int | float):
-                        assert value == stored, (path, node, name)
+        assert_read_as_generated(path.read_bytes())
+
+
+@pytest.mark.parametrize("filled", [False, True])
+def test_every_options_table_reads_as_in_the_generated_schema(monkeypatch, filled):
+    monkeypatch.setattr("tflite_c.graph.reading.check_model", lambda *_: None)
+    model = ModelBuilder()
+    for code in filter(operator_spec, range(len(NAMES))):
+        kinds = options_layout(operator_spec(code).options_tag).kinds
+        values = {
+            name: {"?": slot % 2, "s": name, "[B": name.encode(), "[?": [1, 0]}.get(
+                kind, [slot, 7] if kind[0] == "[" else slot + 2
+            )
+            for slot, (name, kind) in enumerate(kinds.items() if filled else ())
+        }
+        model.op(code, [], ())
+        model.nodes[-1]["options"] = values
+    assert_read_as_generated(model.build())
+
+
+def test_the_schema_tables_are_what_their_script_writes():
+    pytest.importorskip("ai_edge_litert")
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/generate_schema.py"))
+    committed = script["TARGET"].read_text()
+    if not committed.startswith(script["HEADER"]):
+        pytest.skip("another version of ai-edge-litert is installed")
+    assert script["module_text"]() == committed

@@ -33,8 +33,7 @@ from flatbuffers import flexbuffers
 
 from tflite_c.dtypes import ELEMENT_TYPES
 from tflite_c.graph.operators import CODES, CUSTOM, operator_spec
-from tflite_c.graph.option_fields import SECOND_UNION
-from tflite_c.graph.schema import options_layout
+from tflite_c.graph.schema import SECOND_UNION, options_layout
 
 ELEMENTS = {element.name: element for element in ELEMENT_TYPES}
 ENUMS = {"SAME": 0, "VALID": 1, "NONE": 0, "RELU": 1, "RELU_N1_TO_1": 2, "RELU6": 3, "TANH": 4}

@@ -10,7 +10,7 @@ from ..dtypes import Array
 from . import schema
 from .flatbuffer import UNKNOWN_FIELDS, Reader, damaged
 from .operators import CUSTOM, operator_name, operator_spec
-from .option_fields import OPTION_FIELDS, SECOND_UNION
+from .schema import SECOND_UNION
 from .structure import NO_OPTIONS, Node, Options
 
 OperatorCode = tuple[str, int, int]  # name, builtin code, version
@@ -105,7 +105,7 @@ class NodeReader:
         for tag in set(wanted.tolist()) - {-1, 0}:
             rows = (wanted == tag).nonzero()[0]
             given = rows[positions[rows] != 0]
-            if given.size < rows.size and tag in OPTION_FIELDS:
+            if given.size < rows.size and schema.options_layout(tag).kinds:
                 zeros = Options(tag, zero_options(tag))
                 for row in rows.tolist():
                     options[row] = zeros

@@ -104,11 +104,10 @@ def read_sparsities(reader: Reader, positions: Array) -> dict[int, Sparsity]:
 
     def index_vectors(field: str) -> list[Array | None]:
         vectors: list[Array | None] = [None] * compressed.size
+        tags, places = levels[f"array_{field}_type"], levels[f"array_{field}"]
         for tag, kind in _INDEX_KINDS.items():
-            rows = (compressed & (levels[f"{field}_type"] == tag) & (levels[field] != 0)).nonzero()[
-                0
-            ]
-            values = reader.tables(levels[field][rows], schema.INDEX_VECTOR)["values"]
+            rows = (compressed & (tags == tag) & (places != 0)).nonzero()[0]
+            values = reader.tables(places[rows], schema.INDEX_VECTOR)["values"]
             for row, vector in zip(rows.tolist(), reader.arrays(values, kind), strict=True):
                 vectors[row] = vector
         if sum(vector is not None for vector in vectors) != compressed.sum():

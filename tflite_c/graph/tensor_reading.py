@@ -153,6 +153,6 @@ class TensorReader:
         if not positions.all():
             raise damaged("a blockwise-quantized tensor lacks its parameters")
         columns = self._reader.tables(positions, schema.BLOCKWISE)
-        if columns[UNKNOWN_FIELDS].any():
+        if columns[UNKNOWN_FIELDS].any() or self._reader.lengths(columns["block_shape"], 4).any():
             self._unsupported.add("blockwise quantization with a block shape")
         return list(map(Blockwise, *(columns[name].tolist() for name in Blockwise._fields)))

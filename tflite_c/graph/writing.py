@@ -10,9 +10,9 @@ from ..dtypes import Array
 from . import schema
 from .node_reading import OperatorCode
 from .operators import CODES, CUSTOM
-from .option_fields import SECOND_UNION
 from .packing import Packer
 from .reading import Graph
+from .schema import SECOND_UNION
 from .source import ALIGNMENT
 from .structure import Node, Subgraph, TensorInfo
 

@@ -17,12 +17,27 @@ from ..model import Model
 ENTRY = "TFLITE_METADATA"
 
 _IDENTIFIER = b"M001"
-_MODEL = Layout("name:s description:s version:s subgraphs:@ author:s license:s")
-_SUBGRAPH = Layout("name:s description:s inputs:@ outputs:@")
-_TENSOR = Layout("name:s description:s dimension_names:@ content:@ steps:@ stats:@ files:@")
-_STEP = Layout("kind:b options:@")
-_NORMALIZATION = Layout("mean:[f std:[f")
-_FILE = Layout("name:s description:s kind:b")
+_MODEL = Layout(
+    name="string",
+    description="string",
+    version="string",
+    subgraphs="[table]",
+    author="string",
+    license="string",
+)
+_SUBGRAPH = Layout(name="string", description="string", inputs="[table]", outputs="[table]")
+_TENSOR = Layout(
+    name="string",
+    description="string",
+    dimension_names="[table]",
+    content="table",
+    steps="[table]",
+    stats="table",
+    files="[table]",
+)
+_STEP = Layout(kind="int8", options="table")
+_NORMALIZATION = Layout(mean="[float32]", std="[float32]")
+_FILE = Layout(name="string", description="string", kind="int8")
 _NORMALIZES = 1  # a step's kind
 _LABELS = (2, 3)  # the kinds of file that label an axis, and that label values
 
