@@ -71,12 +71,19 @@ def pool_by_loop(x, padding, stride, window):
     return best, places
 
 
-def unpool_by_loop(x, places, window):
-    result = np.zeros(np.multiply(x.shape, (1, *window, 1)))
+def unpool_by_loop(x, places, window, stride=None):
+    stride, result = stride or window, np.zeros(np.multiply(x.shape, (1, *window, 1)))
+    before = [
+        max((x.shape[a + 1] - 1) * stride[a] + window[a] - result.shape[a + 1], 0) // 2
+        for a in (0, 1)
+    ]
     for n, i, j, c in np.ndindex(x.shape):
-        y, z = divmod(int(places[n, i, j, c]), window[1])
-        if 0 <= y < window[0]:
-            result[n, i * window[0] + y, j * window[1] + z, c] = x[n, i, j, c]
+        place = int(places[n, i, j, c])
+        y = int(place / window[1])  # toward zero, as in C
+        row = i * stride[0] - before[0] + y
+        column = j * stride[1] - before[1] + place - y * window[1]
+        if 0 <= row < result.shape[1] and 0 <= column < result.shape[2]:
+            result[n, row, column, c] = x[n, i, j, c]
     return result
 
 
@@ -89,9 +96,10 @@ def add_pool(model, shape, padding, stride, window, activation=0, dtype="float32
     return model.custom(POOL, [model.input("x", shape)], outputs, options=options)
 
 
-def add_unpool(model, x, indices, window):
+def add_unpool(model, x, indices, window, stride=None, padding=VALID, activation=0):
     shape = np.multiply(model.tensors[x]["shape"], (1, *window, 1)).tolist()
-    return model.custom(UNPOOL, [x, indices], shape, options=pool_options(VALID, window, window))
+    options = pool_options(padding, stride or window, window, activation)
+    return model.custom(UNPOOL, [x, indices], shape, options=options)
 
 
 @given(images, pairs, pairs, small, paddings, st.integers(0, 2))
@@ -127,16 +135,55 @@ def test_pooling(shape, padding, stride, window, tiles, dtype):
         np.testing.assert_array_equal(tuple(result), pool_by_loop(x, padding, stride, window))
 
 
-@given(images, paddings, pairs, st.sampled_from([0, 0, 3]))
-def test_pooling_then_unpooling(shape, padding, window, activation):
-    model, x = ModelBuilder(), values(shape)
-    pooled, indices = add_pool(model, shape, padding, window, window, activation)
-    model.output(add_unpool(model, model.op("NEG", [pooled]), indices, window))
-    best, places = pool_by_loop(x, padding, window, window)
-    expected = unpool_by_loop(-(best.clip(0, 6) if activation else best), places, window)
+@given(images, paddings, pairs, st.none() | pairs, st.sampled_from([0, 0, 3, 4]), st.integers(0, 2))
+def test_pooling_then_unpooling(shape, padding, window, stride, activation, unpool_padding):
+    model, x, stride = ModelBuilder(), values(shape), stride or window
+    pooled, indices = add_pool(model, shape, padding, stride, window, activation)
+    negated = model.op("NEG", [pooled])
+    model.output(add_unpool(model, negated, indices, window, stride, unpool_padding, activation))
+    best, places = pool_by_loop(x, padding, stride, window)
+    best = best.clip(0, 6) if activation == 3 else best  # 4, tanh, has no effect
+    expected = unpool_by_loop(-best, places, window, stride)
     for xnnpack in (False, True):
         (result,) = tfl.Interpreter(model.build(), xnnpack=xnnpack).run(x)
         np.testing.assert_array_equal(result, expected)
+
+
+@given(images, pairs, pairs, st.sampled_from(["float32", "int32"]))
+def test_unpooling_by_any_strides_and_indices(shape, window, stride, dtype):
+    model, x, places = ModelBuilder(), values(shape), values(shape, 1).astype(dtype)
+    inputs = model.input("x", shape), model.input("indices", shape, dtype)
+    model.output(add_unpool(model, *inputs, window, stride))
+    (result,) = tfl.Interpreter(model.build()).run(x, places)
+    np.testing.assert_array_equal(result, unpool_by_loop(x, places, window, stride))
+
+
+@pytest.mark.parametrize("xnnpack", [False, True])
+def test_of_equal_values_the_leftmost_wins_and_then_the_topmost(xnnpack):
+    model = ModelBuilder()
+    model.output(add_unpool(model, *add_pool(model, (1, 2, 4, 1), SAME, (2, 2), (2, 2)), (2, 2)))
+    x = np.float32([[0, 1, 0, 2], [1, 0, 0, 2]]).reshape(1, 2, 4, 1)
+    (result,) = tfl.Interpreter(model.build(), xnnpack=xnnpack).run(x)
+    assert result.reshape(2, 4).tolist() == [[0, 0, 0, 2], [1, 0, 0, 0]]
+
+
+def test_an_unpooling_that_xnnpack_declines_gets_indices_that_it_can_read():
+    model, x = ModelBuilder(), values((1, 4, 4, 2))
+    pooled = add_pool(model, x.shape, SAME, (2, 2), (2, 2))
+    model.output(add_unpool(model, *pooled, (2, 2), padding=0))
+    expected = unpool_by_loop(*pool_by_loop(x, SAME, (2, 2), (2, 2)), (2, 2))
+    np.testing.assert_array_equal(tfl.Interpreter(model.build()).run(x)[0], expected)
+
+
+@pytest.mark.parametrize("xnnpack", [False, True])
+def test_a_window_that_fits_nowhere_gives_empty_results(xnnpack):
+    model = ModelBuilder()
+    outputs = model.tensor("values", [1, 0, 0, 1]), model.tensor("indices", [1, 0, 0, 1])
+    options = pool_options(VALID, (9, 9), (9, 9))
+    pooled = model.custom(POOL, [model.input("x", [1, 4, 4, 1])], outputs, options=options)
+    model.output(add_unpool(model, *pooled, (9, 9)))
+    (result,) = tfl.Interpreter(model.build(), xnnpack=xnnpack).run(values((1, 4, 4, 1)))
+    assert result.shape == (1, 0, 0, 1)
 
 
 def test_xnnpack_takes_a_matched_pair():
@@ -163,9 +210,8 @@ def test_unpooling_with_the_users_indices(run_python):
     [
         (b"", 1, "invalid options"),
         (pool_options(SAME, (0, 2), (2, 2)), 1, "invalid options"),
-        (pool_options(SAME, (2, 2), (2, 2), 4), 1, "activation 4"),
         (pool_options(SAME, (2, 2), (2, 2)), 2, "needs 1 input"),
-        (pool_options(VALID, (9, 9), (9, 9)), 1, "larger than 4 x 4"),
+        (pool_options(VALID, (1, 1), (9, 9)), 1, "larger than 4 x 4"),
     ],
 )
 def test_a_malformed_node_is_refused(options, inputs, message):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterator
 from itertools import product
@@ -14,13 +15,13 @@ from ..errors import ModelError, ShapeError
 from .operator import Operator, OperatorNode
 
 SAME, VALID = 1, 2  # TfLitePadding
-# By TfLiteFusedActivation: none, relu, relu_n1_to_1, relu6.
-_CLAMPS = {0: None, 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
+# By TfLiteFusedActivation: relu, relu_n1_to_1, relu6. MediaPipe's kernel ignores the others.
+_CLAMPS = {1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
 _VALUES, _INDICES = (FLOAT32,), (FLOAT32, INT32)
 
 
 class Window(NamedTuple):
-    """TfLiteTransposeConvParams is the first three of these, and TfLitePoolParams all six."""
+    """TfLiteTransposeConvParams is the first three of these, and TfLitePoolParams the first six."""
 
     padding: int
     stride_width: int
@@ -28,20 +29,21 @@ class Window(NamedTuple):
     width: int = 1
     height: int = 1
     activation: int = 0
+    odd_padding: bool = False  # MediaPipe's unpooling takes any, and XNNPACK's does not
 
 
 class _MediaPipeOperator(Operator):
     _fields: int  # of `Window`
+    _pads = True  # whether the padding option has a meaning
     _takes: tuple[tuple[ElementType, ...], ...]
     _gives: tuple[tuple[ElementType, ...], ...]
 
     def decode_options(self, data: bytes) -> Window:
         size = 4 * self._fields
         window = Window(*struct.unpack(f"<{self._fields}i", data[:size].ljust(size, b"\0")))
-        if window.padding not in (SAME, VALID) or min(window[1:5]) < 1:
+        window = window._replace(odd_padding=window.padding not in (SAME, VALID))
+        if min(window[1:5]) < 1 or (window.odd_padding and self._pads):
             raise ModelError(f"{self.name} has invalid options: {window}. Convert it again.")
-        if window.activation not in _CLAMPS:
-            raise ModelError(f"{self.name} cannot fuse activation {window.activation}.")
         return window
 
     def _input_shape(self, node: OperatorNode) -> Shape:
@@ -56,7 +58,7 @@ class _MediaPipeOperator(Operator):
                 f"of float32, but has {list(node.inputs)} and {list(node.outputs)}."
             )
         shape: Shape = node.inputs[0].shape
-        if len(shape) != 4 or not shape[1] or not shape[2]:
+        if len(shape) != 4:
             raise ShapeError(f"{self.name} needs [batch, height, width, channels], not {shape}.")
         return shape
 
@@ -71,6 +73,8 @@ class Convolution2DTransposeBias(_MediaPipeOperator):
             raise ShapeError(
                 f"{self.name} cannot apply weights {weights} and bias {bias} to {depth} channels."
             )
+        if not (height and width):
+            raise ShapeError(f"{self.name} needs an image, not {height} x {width} pixels.")
         declared = node.outputs[0].shape if len(node.outputs[0].shape) == 4 else (0,) * 4
         rows = _spread(height, weights[1], window.stride_height, window.padding, declared[1])
         columns = _spread(width, weights[2], window.stride_width, window.padding, declared[2])
@@ -106,7 +110,11 @@ class Convolution2DTransposeBias(_MediaPipeOperator):
 
 
 class MaxPoolingWithArgmax2D(_MediaPipeOperator):
-    """An index counts the window's cells row by row. As in XNNPACK, the leftmost tie wins."""
+    """An index counts the window's cells row by row.
+
+    Of equal values the leftmost wins, and then the topmost. That is XNNPACK's order, so results do
+    not depend on who runs the node. MediaPipe's own kernel takes the topmost first.
+    """
 
     _fields, _takes, _gives = 6, (_VALUES,), (_VALUES, _INDICES)
 
@@ -114,7 +122,7 @@ class MaxPoolingWithArgmax2D(_MediaPipeOperator):
         (batch, height, width, channels), window = self._input_shape(node), node.options
         rows = _windows(height, window.height, window.stride_height, window.padding)
         columns = _windows(width, window.width, window.stride_width, window.padding)
-        if min(rows, columns) < 1:
+        if min(rows, columns) < 0:
             raise ShapeError(f"The window of {self.name} is larger than {height} x {width}.")
         node.state = rows, columns
         return [(batch, rows, columns, channels)] * 2
@@ -134,38 +142,63 @@ class MaxPoolingWithArgmax2D(_MediaPipeOperator):
             np.maximum(turns, (cells > best) * turns.dtype.type(len(places)), out=turns)
             np.fmax(best, cells, out=best)
             places.append(y * window.width + x)
-        if clamp := _CLAMPS[window.activation]:
+        if clamp := _CLAMPS.get(window.activation):
             best.clip(*clamp, out=best)
         return best, np.array(places, node.outputs[1].dtype).take(turns)
 
 
 class MaxUnpooling2D(_MediaPipeOperator):
-    """A value whose index is outside its window is dropped."""
+    """Puts each value in the cell of its window that its index names. The rest are zero.
 
-    _fields, _takes, _gives = 6, (_VALUES, _INDICES), (_VALUES,)
+    As in MediaPipe, the output is the input times the window, whatever the strides and padding. A
+    value that lands outside it is dropped, and of two that land on one cell the later stays.
+    """
+
+    _fields, _takes, _gives, _pads = 6, (_VALUES, _INDICES), (_VALUES,), False
 
     def prepare(self, node: OperatorNode) -> Shape:
         shape, window = self._input_shape(node), node.options
         if node.inputs[1].shape != shape:
             raise ShapeError(f"{self.name} has values {shape}, but indices {node.inputs[1].shape}.")
-        if (window.height, window.width) != (window.stride_height, window.stride_width):
-            raise ModelError(f"{self.name} needs strides that equal its window, not {window}.")
         node.state = shape[0], shape[1] * window.height, shape[2] * window.width, shape[3]
         return tuple(node.state)
 
     def invoke(self, node: OperatorNode, /, *inputs: Any) -> Array:
         (values, indices), window = inputs, node.options
         places = np.trunc(indices) if indices.dtype.kind == "f" else indices  # MediaPipe adds 0.1
+        extent, strides = (window.height, window.width), (window.stride_height, window.stride_width)
+        stay_inside = places.min(initial=0) >= 0 and places.max(initial=0) < math.prod(extent)
+        if extent != strides or not stay_inside:
+            return _scatter(values, places, window, node.state)
+        # The windows tile the output, which allows a way that is several times faster.
         # Multiplying the bits by 0 or 1 selects, even among infinities.
         bits, result = values.view(np.int32), np.empty(node.state, np.int32)
-        for (y, x), cells in _taps(result, (window.height, window.width), bits.shape[1:3], window):
+        for (y, x), cells in _taps(result, extent, bits.shape[1:3], window):
             np.multiply(bits, places == y * window.width + x, out=cells)
         return result.view(np.float32)
 
 
+def _scatter(values: Array, places: Array, window: Window, shape: Shape) -> Array:
+    """Unpooling by any strides and indices."""
+    image, row, column, channel = np.ix_(*map(np.arange, values.shape))
+    # A window overhangs the output by this much, half of it on each side.
+    below = max((values.shape[1] - 1) * (window.stride_height - window.height), 0)
+    beside = max((values.shape[2] - 1) * (window.stride_width - window.width), 0)
+    down = np.trunc(places / np.float64(window.width))
+    with np.errstate(invalid="ignore"):  # an infinite index lands nowhere
+        x = column * window.stride_width - beside // 2 + (places - down * window.width)
+    y = row * window.stride_height - below // 2 + down
+    lands = (y >= 0) & (y < shape[1]) & (x >= 0) & (x < shape[2])
+    cells = ((image * shape[1] + y)[lands] * shape[2] + x[lands]) * shape[3]
+    cells += np.broadcast_to(channel, values.shape)[lands]
+    result = np.zeros(shape, np.float32)
+    np.put(result, cells.astype(np.intp), values[lands])
+    return result
+
+
 def _windows(size: int, extent: int, stride: int, padding: int) -> int:
     """How many windows fit along an axis."""
-    return (size - (1 if padding == SAME else extent)) // stride + 1
+    return int((size - (1 if padding == SAME else extent) + stride) / stride)  # as C rounds
 
 
 def _spread(size: int, extent: int, stride: int, padding: int, declared: int) -> int:
