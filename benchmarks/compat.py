@@ -27,8 +27,6 @@ def ones(details):
 
 def frame(interpreter):
     run, x = three_calls(interpreter), ones(interpreter.get_input_details()[0])
-    for _ in range(100):  # these frames also copy their inputs, in case an intermediate is read
-        run(x)
     return lambda: run(x)
 
 

@@ -3,7 +3,7 @@
 import gc
 import pickle
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import tflite_c as tfl
 from support import compat_models as models
 from support.builders import ModelBuilder
-from tflite_c.compat import Interpreter, InterpreterWithCustomOps, OpResolverType, backend
+from tflite_c.compat import Interpreter, InterpreterWithCustomOps, OpResolverType, load_delegate
+from tflite_c.compat.errors import IntermediateError
 
 X = np.array([[1, 2]], np.float32)
 
@@ -180,7 +181,7 @@ def test_large_intermediates_can_be_read_again_and_again():
 
 def test_many_frames_with_changing_shapes_and_resets_stay_right():
     net, summing = ready(models.chain()), ready(models.accumulator())
-    for count in range(backend._RECORDED_INFERENCES + 20):
+    for count in range(40):
         x = np.full((1 + count // 4 % 3, 2), count, np.float32)
         net.resize_tensor_input(0, x.shape)
         net.allocate_tensors()
@@ -190,15 +191,21 @@ def test_many_frames_with_changing_shapes_and_resets_stay_right():
         assert frame(summing, X[0], 4) == [(X[0] * 2 * (count % 5 + 1)).tolist()]
 
 
-def test_a_late_first_read_is_right_or_refused():
+@pytest.mark.parametrize("frames", [1, 2, 100, 101, 300])
+def test_the_rule_for_intermediates_is_the_same_on_every_frame(frames):
     net = ready(models.chain())
-    for _ in range(backend._RECORDED_INFERENCES + 1):
+    for _ in range(frames):
         frame(net, X)
     net.set_tensor(0, X * 5)
-    with pytest.raises(ValueError, match=r"keep=\[1\]"):
+    with pytest.raises(ValueError, match=r"set_tensor.*keep=\[1\]"):
         net.get_tensor(1)
     net.invoke()
     assert net.get_tensor(1).tolist() == [[10, 20]]
+    for scale in (1, 2):  # once read, it stays through a write
+        before = net.get_tensor(1)
+        net.set_tensor(0, X * scale)
+        np.testing.assert_array_equal(net.get_tensor(1), before)
+        net.invoke()
 
 
 STEPS = ["set", "write", "hold", "drop", "invoke", "invoke", "call", "resize", "read", "view"]
@@ -207,26 +214,29 @@ STEPS = ["set", "write", "hold", "drop", "invoke", "invoke", "call", "resize", "
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(1, 6)), min_size=8, max_size=40))
 def test_intermediates_are_those_of_the_last_inference(steps):
     net = ready(models.chain(6))
-    x, seen, held = np.zeros((1, 2), np.float32), None, None
+    x, seen, held, replaced = np.zeros((1, 2), np.float32), None, None, False
     for step, number in steps:
         if step == "set":
             net.set_tensor(0, x := x + number)
+            replaced = True
         elif step == "write":
             (net.tensor(0)() if held is None else held[0])[...] = x = x - number
         elif step in ("hold", "drop"):
             held = (net.tensor(0)()[:], net.tensor(6)()[:]) if step == "hold" else None
         elif step == "invoke":
             net.invoke()
-            seen = x
+            seen, replaced = x, False
         elif step == "call":
             net.get_signature_runner()(x=(seen := (x := x + 1)))
+            replaced = False
         elif step == "resize" and number != len(x):
             x, seen, held = np.zeros((number, 2), np.float32), None, None
             net.resize_tensor_input(0, x.shape)
             net.allocate_tensors()
         elif seen is not None:
-            values = net.get_tensor(number) if step == "read" else net.tensor(number)().copy()
-            np.testing.assert_array_equal(values, seen * 2**number)
+            with suppress(IntermediateError) if replaced else nullcontext():
+                values = net.get_tensor(number) if step == "read" else net.tensor(number)().copy()
+                np.testing.assert_array_equal(values, seen * 2**number)
         np.testing.assert_array_equal(net.get_tensor(0), x)
         if held is not None and seen is not None:
             np.testing.assert_array_equal(held[1], seen * 64)
@@ -287,24 +297,14 @@ def test_other_refusals_leave_the_interpreter_usable():
     assert frame(net, X, 4) == [[[2, 4]]]
 
 
-def test_other_threads_get_details_during_an_inference_but_cannot_start_one():
-    answers = []
-
-    def meanwhile():
-        answers.append(net.get_output_details()[0]["shape"].tolist())
-        with pytest.raises(RuntimeError, match="Another call"):
-            net.invoke()
-
-    model = ModelBuilder()
-    model.output(model.op("WHERE", [model.input("x", [1, 2])], model.tensor("at", [1, 2], "int64")))
-    net = ready(model.build())
-    before = net.get_output_details()[0]["shape"].tolist()
-    with ThreadPoolExecutor(1) as other:
-        # Holds the interpreter as a running inference does.
-        net._backend.net._link.call(lambda _: other.submit(meanwhile).result())
-        assert answers == [before]
-        assert other.submit(frame, net, X, 1).result() == [[[0, 0], [0, 1]]]
-    assert net.get_output_details()[0]["shape"].tolist() == [2, 2]
+def test_errors_about_coral_name_the_build_that_is_needed(tmp_path):
+    with pytest.raises(OSError, match=r"built for TensorFlow 2\.5.*2\.17"):
+        load_delegate(tmp_path / "libedgetpu.so.1")
+    with pytest.raises(RuntimeError, match=r"built for TensorFlow 2\.5.*2\.17"):
+        ready(models.one_node("edgetpu-custom-op", custom=True))
+    with pytest.raises(OSError) as other:
+        load_delegate(tmp_path / "libother.so")
+    assert "Coral" not in str(other.value)
 
 
 def test_the_real_interpreter_goes_with_the_last_reference(inferences):

@@ -145,6 +145,22 @@ def test_operator_details_show_the_delegate(resolver):
     assert_same(ours._get_op_details(np.int32(1)), theirs._get_op_details(1))
 
 
+def test_private_names_that_programs_read():
+    def private(net):
+        runner, inner = net.get_signature_runner("square"), net._interpreter
+        assert runner._interpreter is net
+        nodes = range(inner.NumNodes())
+        return [
+            [runner._subgraph_index, runner._signature_key, runner._signature_def],
+            [runner._inputs, list(runner._outputs)],
+            [net._signature_defs, net._model_content, net._delegates],
+            [inner.NumTensors(1), inner.TensorName(0, 1)],
+            [(inner.NodeName(i), inner.NodeInputs(i), inner.NodeOutputs(i)) for i in nodes],
+        ]
+
+    assert_same(private(ready(compat)), private(ready(litert)))
+
+
 INPUTS = st.sampled_from([0, 1, np.int32(0), np.int64(1)])
 NO_TENSORS = st.sampled_from([-1, 99, "a", None])
 SHAPES = st.sampled_from([(1, 2), (1, 2), (3, 2), (4, 2), (2,), (1, 1), (1, 3), (2, 1, 2)])

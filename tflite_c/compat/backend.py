@@ -1,39 +1,40 @@
 """Owns the real interpreter, and gets intermediate tensors back by repeating an inference.
 
 The first read of an intermediate runs the same inputs through a second interpreter that keeps it.
-That one takes over at the next inference, so later frames run once.
+That one takes over at the next inference, so later frames run once. Inputs are not saved for this,
+so the first read must come before the next `set_tensor`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Any
 
 from ..dtypes import RESOURCE, Array, Shape
-from ..errors import ArgumentError, BusyError, DelegateError, RunError, StateError
+from ..errors import ArgumentError, DelegateError, RunError, StateError
 from ..graph import TensorInfo
 from ..interpreter import Interpreter
 from ..model import Model
 from .arguments import as_index
+from .details import Details, Operator, operator_details
 from .entry import Entry, has_values, read_only
 from .errors import as_litert_raises, lost_intermediate
+from .turns import Turns
 
 # A caller who asks for more intermediate tensors than this is probably going through them all.
 _MOST_REPLAYS = 3
-# A program that reads intermediate tensors shows it early. Later inferences save the copy of their
-# inputs, and can be repeated only until an input is written.
-_RECORDED_INFERENCES = 100
 
 
 class Backend:
-    """`settings` are keywords of `tflite_c.Interpreter`."""
+    """`settings` are keywords of `tflite_c.Interpreter`. Callers take `turns`."""
 
     def __init__(
         self, model: Model, settings: dict[str, Any], *, keep_all: bool, one_zero_point: bool
     ) -> None:
         self.model = model
         self.net: Interpreter | None = None
+        self.turns = Turns()
         self._settings = settings
         self.entries = [Entry(s, one_zero_point=one_zero_point) for s in model.subgraphs]
         self.main = self.entries[0]
@@ -42,7 +43,6 @@ class Backend:
             getattr(delegate, "stateful", False) for delegate in settings["delegates"]
         )
         self._replayable = not (keep_all or self._stateful)
-        self._inferences_to_record = _RECORDED_INFERENCES
         # An inference's number and a copy of its inputs.
         self._record: tuple[int, dict[int, Array]] = (0, {})
         # An interpreter that keeps more than `net`, and the inference that it has repeated.
@@ -57,6 +57,17 @@ class Backend:
 
     def entry(self, index: Any) -> Entry:
         return self.entries[as_index(index, len(self.entries), "subgraph")]
+
+    def operators(self) -> list[Operator]:
+        return self.turns.call(self.main.operators)
+
+    def operator_details(self, index: Any) -> Details:
+        operators = self.operators()
+        index = as_index(index, len(operators), "node")
+        return operator_details(self.main.subgraph, index, operators[index])
+
+    def details(self, entry: Entry, indices: Iterable[int]) -> list[Details]:
+        return self.turns.call(list, map(entry.details, indices))
 
     def allocate(self, entry: Entry) -> None:
         if not entry.allocated:
@@ -74,8 +85,7 @@ class Backend:
         entry.runner.invoke()
         entry.inferences += 1
         entry.inputs_intact = True
-        if replayable and (self._inferences_to_record or self._lends_inputs()):
-            self._inferences_to_record = max(0, self._inferences_to_record - 1)
+        if replayable and self._lends_inputs():  # we won't see the next write to them
             self._record = entry.inferences, self._inputs()
         elif entry.run is None and entry.inferences > 1 and not (replayable and self._replay):
             entry.settle()
@@ -91,7 +101,7 @@ class Backend:
             raise lost_intermediate(info, "the model is stateful")
         self._record_last_inference()
         if self._record[0] != entry.inferences:
-            raise lost_intermediate(info, "an input has been written since")
+            raise lost_intermediate(info, "set_tensor() has replaced an input since")
         return self._replayed(info.index).tensor(info.index).numpy()
 
     def view(self, info: TensorInfo) -> Array:
@@ -132,9 +142,9 @@ class Backend:
         shapes = {position: entry.shapes[t.index] for position, t in enumerate(runner.inputs)}
         try:
             runner.resize(shapes)
-        except StateError as error:
+        except StateError:
             # In LiteRT a new allocation clears variable tensors, but not resource variables.
-            if isinstance(error, BusyError) or _has_resources(self.model):
+            if _has_resources(self.model):
                 raise
             self.reset()
             runner.resize(shapes)

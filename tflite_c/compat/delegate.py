@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..delegates.external import ExternalDelegate
-from ..errors import ArgumentError, DelegateError
+from ..errors import ArgumentError, DelegateError, LibraryError
+from .errors import with_coral_advice
 
 
 class Delegate(ExternalDelegate):
@@ -19,7 +20,11 @@ class Delegate(ExternalDelegate):
         try:
             super().__init__(library, options or None, shared=True)
         except DelegateError as error:
-            raise ArgumentError(f"Failed to load delegate from {library}\n{error}") from None
+            message = f"Failed to load delegate from {library}\n{error}"
+            raise ArgumentError(with_coral_advice(message)) from None
+        except LibraryError as error:
+            error.args = (with_coral_advice(str(error)),)
+            raise
 
 
 def load_delegate(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import RESOURCE, STRING, VARIANT, Array, Shape
-from ..errors import ArgumentError, BusyError, RunError, UnsupportedError
+from ..errors import ArgumentError, RunError, UnsupportedError
 from ..graph import Subgraph, TensorInfo
 from ..runner import Runner
 from .arguments import as_index, as_integer, as_shape, as_value, check_strict
@@ -25,6 +25,7 @@ class Entry:
         self.allocated = False  # at `shapes`
         self.readable: set[int] = set(subgraph.outputs)  # what the runner has after an inference
         # The hot paths go by these, and turn to the methods for whatever they lack.
+        # `slots` and `readers` touch only NumPy's memory, so they need not wait for a turn.
         self.run: Callable[[], None] | None = None
         self.slots: dict[int, Array] = {}
         self.readers: dict[int, Callable[[], Array]] = {}
@@ -32,7 +33,6 @@ class Entry:
         self.inferences = 0  # since the allocation
         self.inputs_intact = False  # whether nothing was written since the last of them
         self._saved: tuple[int, dict[int, Array]] = (0, {})
-        self._last_shapes: dict[int, Shape] = {}
         self._one_zero_point = one_zero_point
         self._descriptions: dict[int, TensorDescription] = {}
         self._operators: list[Operator] | None = None
@@ -45,11 +45,7 @@ class Entry:
             return self.shapes[info.index]
         if self.runner is None or info.is_constant:
             return info.shape
-        try:
-            shape = self._last_shapes[info.index] = self.runner.tensor(info.index).shape
-        except BusyError:  # threads that take turns to invoke still ask for details at any time
-            return self._last_shapes.get(info.index, info.shape)
-        return shape
+        return self.runner.tensor(info.index).shape
 
     def details(self, index: int) -> Details:
         info = self.subgraph.tensors[index]
@@ -59,7 +55,6 @@ class Entry:
             )
         return self._descriptions[index].details(self.shape(info))
 
-    @property
     def operators(self) -> list[Operator]:
         if self._operators is None:
             delegation = None if self.runner is None else self.runner.delegation()
@@ -95,11 +90,11 @@ class Entry:
     def bind(self, runner: Runner) -> None:
         """Go on with `runner`, which has the wanted shapes."""
         # Asking for a shape allocates, if the runner has put that off.
-        self._last_shapes = {tensor.index: tensor.shape for tensor in runner.outputs}
+        outputs = {tensor.index: tensor.shape for tensor in runner.outputs}
         inputs = [runner.tensor(index) for index in self.shapes]
         self.slots = {t.index: t.view() for t in inputs if t.info.element.plain}
-        self.readers = {t.index: t.numpy for t in runner.outputs if t.info.element.plain}
-        self.readable = {*self.subgraph.outputs, *self._last_shapes}
+        self.readers = {}
+        self.readable = {*self.subgraph.outputs, *outputs}
         self.runner, self.allocated, self.run = runner, True, None
         self.inferences, self._saved = 0, (0, {})
         self._operators = None
@@ -112,7 +107,7 @@ class Entry:
         assert self.runner is not None
         with suppress(UnsupportedError):  # an old library cannot tell
             for tensor in self.runner.outputs:
-                if tensor.index in self.readers and tensor.allocation.type == "custom":
+                if tensor.info.element.plain and tensor.allocation.type == "custom":
                     self.readers[tensor.index] = tensor.view().copy  # its shape is fixed
         self.run = self.runner.invoke
 
@@ -206,6 +201,11 @@ def has_values(info: TensorInfo) -> bool:
 def read_only(array: Array) -> Array:
     array.flags.writeable = False
     return array
+
+
+def unwrapped(values: Array) -> Any:
+    """LiteRT gives a NumPy scalar for a number that has no dimensions."""
+    return values if values.ndim or values.dtype == object else values[()]
 
 
 def _stored_values(info: TensorInfo) -> Array:

@@ -5,9 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..errors import MissingOperatorsError, RunError, ShapeError, StateError, TFLiteError
+from ..errors import (
+    DelegateError,
+    MissingOperatorsError,
+    RunError,
+    ShapeError,
+    StateError,
+    TFLiteError,
+)
 from ..graph import TensorInfo
 from ..model import Model
+
+_CORAL_ADVICE = (
+    "Coral's own libedgetpu packages were built for TensorFlow 2.5, whose TfLiteRegistration is "
+    "smaller than today's, so they crash current runtimes. Use a libedgetpu built for TensorFlow "
+    "2.17."
+)
 
 
 class ArgumentTypeError(TFLiteError, TypeError):
@@ -31,6 +44,12 @@ def lost_intermediate(info: TensorInfo, reason: str, *, can_keep: bool = True) -
     )
 
 
+def with_coral_advice(message: str) -> str:
+    """Adds why libedgetpu fails, to a message that names it or its operator."""
+    is_due = "edgetpu" in message.lower() and "TfLiteRegistration" not in message
+    return f"{message}\n{_CORAL_ADVICE}" if is_due else message
+
+
 @contextmanager
 def as_litert_raises(model: Model) -> Iterator[None]:
     """For the making or resizing of an interpreter."""
@@ -38,6 +57,8 @@ def as_litert_raises(model: Model) -> Iterator[None]:
         yield
     except ShapeError as error:
         raise RunError(f"The model failed to prepare. {error}") from None
+    except DelegateError as error:
+        raise DelegateError(with_coral_advice(str(error))) from None
     except MissingOperatorsError as error:
         raise _missing_operators(model, error) from None
 
@@ -51,5 +72,6 @@ def _missing_operators(model: Model, error: MissingOperatorsError) -> Exception:
                     "Select TensorFlow op(s), included in the given model, is(are) not supported "
                     "by this interpreter."
                 )
-            return RunError(f"{phrase} Node number {node.index} failed to prepare. {error}")
+            message = f"{phrase} Node number {node.index} failed to prepare. {error}"
+            return RunError(with_coral_advice(message))
     return MissingOperatorsError(f"Didn't find op for builtin opcode. {error}")

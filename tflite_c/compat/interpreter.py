@@ -9,15 +9,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..dtypes import Array
 from ..engines.shared.plugins import DelegatePlugin
-from ..errors import ArgumentError, StateError, UnsupportedError
+from ..errors import ArgumentError, BusyError, UnsupportedError
 from ..xnnpack import XNNPack
-from .arguments import as_index, as_integer, as_threads, load_model
+from .arguments import as_integer, as_threads, load_model
 from .backend import Backend
-from .details import Details, operator_details, signature_details
+from .details import Details, signature_details
+from .entry import unwrapped
 from .errors import ArgumentTypeError
 from .signature_runner import SignatureRunner
+from .wrapper import InterpreterWrapper
 
 _ndarray = np.ndarray
 
@@ -58,7 +59,7 @@ class Interpreter:
                     f"The C API has no setting for experimental_{name}. Leave it out; to see what "
                     "runs where, use delegation() and profile() of tflite_c.Interpreter."
                 )
-        settings = {
+        settings: dict[str, Any] = {
             "xnnpack": _xnnpack(
                 experimental_op_resolver_type, experimental_default_delegate_latest_features
             ),
@@ -72,7 +73,10 @@ class Interpreter:
             keep_all=experimental_preserve_all_tensors,
             one_zero_point=self._one_zero_point,
         )
-        self._main = self._backend.main
+        self._main, self._turns = self._backend.main, self._backend.turns
+        # Programs read these private names of LiteRT's.
+        self._interpreter = InterpreterWrapper(self._backend)
+        self._model_content, self._delegates = model_content, list(settings["delegates"])
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:
@@ -82,7 +86,7 @@ class Interpreter:
     def allocate_tensors(self) -> None:
         """Prepare the model at the present input shapes. It is free if none has changed."""
         if not self._main.allocated:
-            self._backend.allocate(self._main)
+            self._turns.call(self._backend.allocate, self._main)
 
     def resize_tensor_input(self, input_index: int, tensor_size: Any, strict: bool = False) -> None:
         """Give an input a shape, for the next `allocate_tensors`.
@@ -102,29 +106,39 @@ class Interpreter:
                 return
         except (KeyError, TypeError):
             pass
-        main.write(tensor_index, value)
+        self._turns.call(main.write, tensor_index, value)
 
     def invoke(self) -> None:
         """Run the model. Other threads run meanwhile."""
-        main = self._main
-        run = main.run
-        if run is None:
-            self._backend.invoke(main)
-        else:  # the same, without the call that would cost a tenth of a small inference
-            run()
-            main.inferences += 1
-            main.inputs_intact = True
+        main, turns = self._main, self._turns
+        inferences = main.inferences
+        if turns.waiters:
+            turns.give_way()
+        with turns.lock:
+            if main.inferences > inferences:  # on the inputs that this thread had set
+                raise BusyError(
+                    "Another call was using this interpreter. "
+                    "Give each thread an Interpreter of its own, or share a tflite_c.Pool."
+                )
+            run = main.run
+            if run is None:
+                self._backend.invoke(main)
+            else:  # the same, without the call that would cost a tenth of a small inference
+                run()
+                main.inferences += 1
+                main.inputs_intact = True
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's values, an intermediate one's included."""
-        if subgraph_index == 0:
-            try:
-                values = self._main.readers[tensor_index]()
-                return values if values.ndim else values[()]
-            except (KeyError, TypeError, StateError):
-                pass
+        try:
+            copy = self._main.readers.get(tensor_index) if subgraph_index == 0 else None
+        except TypeError:
+            copy = None
+        if copy is not None:
+            values = copy()
+            return values if values.ndim else values[()]
         entry = self._backend.entry(subgraph_index)
-        return _unwrapped(self._backend.read(entry, entry.info(tensor_index)))
+        return unwrapped(self._turns.call(self._backend.read, entry, entry.info(tensor_index)))
 
     def tensor(self, tensor_index: int) -> Callable[[], Any]:
         """A function that returns the tensor's memory as an array, which is safe to hold."""
@@ -132,20 +146,21 @@ class Interpreter:
 
         def view() -> Any:
             lent = main.lent.get(index) if main.allocated else None
-            current = lent is not None and lent[0].flags.writeable
-            return _unwrapped(lent[1] if lent and current else backend.view(main.info(index)))
+            if lent is not None and lent[0].flags.writeable:
+                return unwrapped(lent[1])
+            return unwrapped(backend.turns.call(backend.view, main.info(index)))
 
         return view
 
     def reset_all_variables(self) -> None:
         """Return variable tensors and resource variables to their first values."""
-        self._backend.reset()
+        self._turns.call(self._backend.reset)
 
     def get_input_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.subgraph.inputs))
+        return list(map(self._main.details, self._main.subgraph.inputs))  # these need no turn
 
     def get_output_details(self) -> list[Details]:
-        return list(map(self._main.details, self._main.subgraph.outputs))
+        return self._backend.details(self._main, self._main.subgraph.outputs)
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
         count = self.num_subgraphs()
@@ -154,7 +169,7 @@ class Interpreter:
                 f"subgraph_index is out of range: {subgraph_index}. The model has {count}."
             )
         entry = self._backend.entry(subgraph_index)
-        return list(map(entry.details, range(len(entry.subgraph.tensors))))
+        return self._backend.details(entry, range(len(entry.subgraph.tensors)))
 
     def num_subgraphs(self) -> int:
         return len(self._backend.entries)
@@ -178,21 +193,22 @@ class Interpreter:
             (signature_key,) = keys
         return SignatureRunner(self, signature_key)
 
+    @property
+    def _signature_defs(self) -> dict[str, dict[str, list[str]]]:
+        return self.get_signature_list()
+
     def _get_full_signature_list(self) -> dict[str, dict[str, dict[str, int]]]:
         return {key: signature_details(s) for key, s in self._backend.model.signatures.items()}
 
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
         entry = self._backend.entry(int(subgraph_index))
-        return entry.details(entry.info(int(tensor_index)).index)
+        return self._backend.details(entry, [entry.info(int(tensor_index)).index])[0]
 
     def _get_ops_details(self) -> list[Details]:
-        main = self._main
-        return [operator_details(main.subgraph, *row) for row in enumerate(main.operators)]
+        return list(map(self._backend.operator_details, range(len(self._backend.operators()))))
 
     def _get_op_details(self, op_index: int) -> Details:
-        main = self._main
-        index = as_index(op_index, len(main.operators), "node")
-        return operator_details(main.subgraph, index, main.operators[index])
+        return self._backend.operator_details(op_index)
 
     def _native_handle(self) -> NoReturn:
         raise UnsupportedError(
@@ -229,8 +245,3 @@ def _xnnpack(resolver: object, latest_features: bool) -> bool | XNNPack:
     if latest_features:
         return XNNPack(latest_operators=True, subgraph_reshaping=True)
     return resolver is not OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-
-
-def _unwrapped(values: Array) -> Any:
-    """LiteRT gives a NumPy scalar for a number that has no dimensions."""
-    return values if values.ndim or values.dtype == object else values[()]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ArgumentError
 from .details import Details, signature_details
+from .entry import unwrapped
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
@@ -32,8 +33,13 @@ class SignatureRunner:
                 f'Invalid signature_key provided: "{signature_key}". '
                 f"The model has {list(signatures)}."
             )
-        self._entry = self._backend.entries[signatures[signature_key].subgraph]
-        self._inputs, self._outputs = signature_details(signatures[signature_key]).values()
+        # Programs read these private names of LiteRT's.
+        self._interpreter, self._signature_key = interpreter, signature_key
+        self._subgraph_index = signatures[signature_key].subgraph
+        self._signature_def = signature_details(signatures[signature_key])
+        self._inputs = self._signature_def["inputs"]
+        self._outputs = self._signature_def["outputs"].items()
+        self._entry = self._backend.entries[self._subgraph_index]
 
     def __call__(self, /, **kwargs: Any) -> dict[str, Any]:
         """Resize to the inputs, given by name, and run. Returns the outputs by name."""
@@ -43,33 +49,40 @@ class SignatureRunner:
                 "Invalid number of inputs provided for running a SignatureDef, expected "
                 f"{len(inputs)} vs provided {len(kwargs)}. The inputs are {list(inputs)}."
             )
-        entry.inputs_intact = False
-        for name, value in kwargs.items():
-            slot = entry.slots.get(inputs.get(name, -1))
-            if (
-                slot is None
-                or type(value) is not _ndarray
-                or value.dtype is not slot.dtype
-                or value.shape != slot.shape
-            ):
+        turns = self._backend.turns
+        if turns.waiters:
+            turns.give_way()
+        with turns.lock:
+            entry.inputs_intact = False
+            for name, value in kwargs.items():
+                slot = entry.slots.get(inputs.get(name, -1))
+                if (
+                    slot is None
+                    or type(value) is not _ndarray
+                    or value.dtype is not slot.dtype
+                    or value.shape != slot.shape
+                ):
+                    self._resize_and_write(kwargs)
+                    break
+                slot[...] = value
+            if not entry.allocated:
                 self._resize_and_write(kwargs)
-                break
-            slot[...] = value
-        if not entry.allocated:
-            self._resize_and_write(kwargs)
-        self._backend.invoke(entry)
-        results = {}
-        for name, index in self._outputs.items():
-            read = entry.readers.get(index)
-            values = read() if read else self._backend.read(entry, entry.info(index))
-            results[name] = values if values.ndim or not read else values[()]
-        return results
+            self._backend.invoke(entry)
+            results = {}
+            for name, index in self._outputs:
+                copy = entry.readers.get(index)
+                values = copy() if copy else self._backend.read(entry, entry.info(index))
+                results[name] = values if values.ndim else unwrapped(values)
+            return results
 
     def get_input_details(self) -> dict[str, Details]:
-        return {name: self._entry.details(index) for name, index in self._inputs.items()}
+        return self._details(self._inputs)
 
     def get_output_details(self) -> dict[str, Details]:
-        return {name: self._entry.details(index) for name, index in self._outputs.items()}
+        return self._details(self._signature_def["outputs"])
+
+    def _details(self, tensors: dict[str, int]) -> dict[str, Details]:
+        return dict(zip(tensors, self._backend.details(self._entry, tensors.values()), strict=True))
 
     def _resize_and_write(self, values: dict[str, Any]) -> None:
         for name, value in values.items():

@@ -1,0 +1,1 @@
+from tflite_c.compat import *  # noqa: F403
