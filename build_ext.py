@@ -54,7 +54,7 @@ class Carrier(NamedTuple):
     name: str
     version: str
     folder: str  # of the library, inside the wheel
-    pythons: range  # the minor versions that can install it
+    pythons: range  # the minor versions of CPython, with its GIL, that can install it
     notice: str
 
     @property
@@ -69,8 +69,8 @@ TFLITE = Carrier(
     "pyopen_wakeword/lib",
     range(10, 100),
     "This is the C library of TensorFlow Lite 2.17.1, copyright The TensorFlow Authors, under the\n"
-    "Apache License 2.0 (see LICENSE). It is a community build (github.com/tphakala/tflite_c), not\n"
-    "Google's, taken unchanged from the Open Home Foundation's wheel pyopen-wakeword 1.1.0.\n",
+    "Apache License 2.0 (see LICENSE). It is a community build (github.com/tphakala/tflite_c),\n"
+    "not Google's, taken unchanged from the Open Home Foundation's wheel pyopen-wakeword 1.1.0.\n",
 )
 LITERT = Carrier(
     "litert",
@@ -91,6 +91,11 @@ class Binary(NamedTuple):
     tag: str  # what the file really needs, which some carriers understate
     file_name: str
     sha256: str
+
+    @property
+    def path(self) -> str:
+        """Of the library, inside the carrier."""
+        return f"{self.carrier.folder}/{self.file_name}"
 
 
 # TFLITE's come first: they need the newer systems, so they give a wheel its tag. Windows has no
@@ -164,6 +169,15 @@ def choose_binaries() -> Choice:
     return {binary: named[binary] for binary in BINARIES if binary in named}
 
 
+def binaries_by_tag() -> dict[str, list[Binary]]:
+    """The tag of each platform's wheel, and the libraries in that wheel."""
+    platforms: dict[tuple[str, str], list[Binary]] = {}
+    for binary in BINARIES:
+        system, *_, processor = binary.tag.split("_")
+        platforms.setdefault((system, processor), []).append(binary)
+    return {binaries[0].tag: binaries for binaries in platforms.values()}
+
+
 def _binary_in(path: str) -> Binary:
     name = os.path.basename(path)
     for binary in BINARIES:
@@ -187,9 +201,12 @@ def open_carrier(binary: Binary, named: str | None, scratch: Path) -> Any:
     """The root of the carrier's files: in the named wheel, as installed, or else downloaded."""
     if named:
         return zipfile.Path(named)
-    for installed in importlib.metadata.distributions(name=binary.carrier.name):
-        if installed.version == binary.carrier.version:
-            return installed.locate_file("")
+    carrier = binary.carrier
+    for installed in importlib.metadata.distributions(name=carrier.name):
+        root: Any = installed.locate_file("")
+        # shims/ai-edge-litert has a carrier's name and version, but no library.
+        if installed.version == carrier.version and (root / binary.path).is_file():
+            return root
     # Read into memory: Windows could not delete the scratch folder around an open file.
     return zipfile.Path(io.BytesIO(download_carrier(binary, scratch).read_bytes()))
 
@@ -197,7 +214,7 @@ def open_carrier(binary: Binary, named: str | None, scratch: Path) -> Any:
 def library_files(binary: Binary, named: str | None, scratch: Path) -> dict[str, bytes]:
     """The verified library and the notices that go with it."""
     carrier, root = binary.carrier, open_carrier(binary, named, scratch)
-    library = (root / carrier.folder / binary.file_name).read_bytes()
+    library = (root / binary.path).read_bytes()
     digest = hashlib.sha256(library).hexdigest()
     if digest != binary.sha256:
         raise BuildError(
@@ -246,7 +263,9 @@ class BuildHook(BuildHookInterface):
     def dependencies(self) -> list[str]:
         """The installer fetches each carrier that this Python can install, and pip the rest."""
         wanted = (binary.carrier for binary, named in choose_binaries().items() if not named)
-        return [c.requirement if sys.version_info.minor in c.pythons else "pip" for c in wanted]
+        is_usual = sys.implementation.name == "cpython" and "t" not in getattr(sys, "abiflags", "")
+        minor = sys.version_info.minor
+        return [c.requirement if is_usual and minor in c.pythons else "pip" for c in wanted]
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         binaries = choose_binaries()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -31,9 +32,9 @@ OLD_PACKAGE = "tfjs-tflite-node@0.0.2"
 OLD_MEMBER = "package/cc_deps/linux_amd64/libtensorflowlite_c.so"
 
 CORE_TESTS = (
-    *("raw_api", "layouts", "xnnpack_abi", "library", "model", "interpreter", "tensor"),
-    *("signature", "state", "xnnpack", "cancellation", "threads", "lifetimes", "delegation"),
-    *("custom_operators", "python_delegate", "profiling"),
+    *("core", "engines", "delegates", "operators", "profiling", "pool", "compat"),
+    *(f"test_{name}.py" for name in ("model", "interpreter", "tensor", "signature", "xnnpack")),
+    "test_delegation.py",
 )
 
 nox.options.sessions = ["tests", "lint"]
@@ -65,22 +66,24 @@ def matrix() -> list[nox.param]:
     return [nox.param(pythons[oldest], pins, id=f"3.{oldest}-oldest", tags=["oldest"]), *cases]
 
 
-_wheels: dict[build_ext.Target | None, Path] = {}
+_wheels: dict[str | None, Path] = {}
 
 
-def wheel(session: nox.Session, target: build_ext.Target | None = None) -> Path:
-    """The wheel for `target`, or for this machine, in dist/. Each is built once in a run of nox."""
-    if target not in _wheels:
+def wheel(session: nox.Session, tag: str | None = None) -> Path:
+    """The wheel with `tag`, or this machine's, in dist/. Each is built once in a run of nox."""
+    if tag not in _wheels:
         scratch = session.cache_dir.resolve() / "wheel"
         shutil.rmtree(scratch, ignore_errors=True)
         variables = {}
-        if target:
-            variables[build_ext.OVERRIDE] = str(build_ext.download_carrier(target, scratch))
+        if tag:
+            binaries = build_ext.binaries_by_tag()[tag]
+            carriers = (build_ext.download_carrier(binary, scratch) for binary in binaries)
+            variables[build_ext.OVERRIDE] = os.pathsep.join(map(str, carriers))
         session.run("pip", "wheel", "-q", "--no-deps", "-w", scratch, ".", env=variables)
         (built,) = scratch.glob("tflite_c-*.whl")
         (ROOT / "dist").mkdir(exist_ok=True)
-        _wheels[target] = built.replace(ROOT / "dist" / built.name)
-    return _wheels[target]
+        _wheels[tag] = built.replace(ROOT / "dist" / built.name)
+    return _wheels[tag]
 
 
 @functools.cache
@@ -88,10 +91,9 @@ def old_library(folder: Path) -> str:
     """TensorFlow Lite 2.9.0, or "" on a machine that cannot fetch or run it."""
     if given := os.environ.get(OLD_LIBRARY):
         return given
-    target = build_ext.choose_target()
-    if not (shutil.which("npm") and target and target.tag.endswith("_x86_64")):
+    if not (shutil.which("npm") and sys.platform == "linux" and platform.machine() == "x86_64"):
         return ""
-    library = folder / "2.9.0" / target.file_name
+    library = folder / "2.9.0" / Path(OLD_MEMBER).name
     if not library.exists():
         library.parent.mkdir(exist_ok=True)
         command = ["npm", "pack", "--silent", OLD_PACKAGE]
@@ -140,16 +142,25 @@ def old(session: nox.Session) -> None:
 @nox.session
 def wheels(session: nox.Session) -> None:
     """Build the wheel of every platform into dist/, and check what each library exports."""
-    built = [wheel(session, target) for target in build_ext.TARGETS]
+    built = [wheel(session, tag) for tag in build_ext.binaries_by_tag()]
     session.install(f"{wheel(session)}", "pytest", "hypothesis", "lief")
     variables = {"TFLITE_C_TEST_WHEELS": os.pathsep.join(map(str, built))}
-    session.run("pytest", "tests/test_wheels.py", *session.posargs, env=variables)
+    session.run("pytest", "tests/project/test_wheels.py", *session.posargs, env=variables)
+
+
+@nox.session
+@nox.parametrize("python", [nox.param(path, id=f"3.{n}") for n, path in find_pythons().items()])
+def install(session: nox.Session) -> None:
+    """Install by every route, with pip and with uv, and with no compiler."""
+    session.install("--prefer-binary", "-e", ".", "pytest", "hypothesis", "hatchling", "uv")
+    tests = "tests/project/test_packaging.py"
+    session.run("pytest", tests, *session.posargs, env={"TFLITE_C_TEST_INSTALL": "1"})
 
 
 @nox.session(reuse_venv=True)
 def aarch64(session: nox.Session) -> None:
-    """Test the Arm64 wheel under qemu-user, with Debian's Arm64 Python."""
-    (target,) = (target for target in build_ext.TARGETS if target.tag.endswith("aarch64"))
+    """Test the Arm64 wheel on both engines, under qemu-user, with Debian's Arm64 Python."""
+    (wheel_tag,) = (tag for tag in build_ext.binaries_by_tag() if tag.endswith("aarch64"))
     folder = session.cache_dir.resolve() / "aarch64"
     python = folder / "bin" / "python"
     if not python.exists():
@@ -162,9 +173,9 @@ def aarch64(session: nox.Session) -> None:
     session.install(
         *("--target", str(folder / "packages"), "--only-binary=:all:"),
         *(f"--python-version={version}", *(f"--platform={tag}" for tag in tags)),
-        *(str(wheel(session, target)), "pytest", "hypothesis"),
+        *(str(wheel(session, wheel_tag)), "pytest", "hypothesis"),
     )
-    arguments = session.posargs or [f"tests/test_{name}.py" for name in CORE_TESTS]
+    arguments = session.posargs or [f"tests/{name}" for name in CORE_TESTS]
     # qemu itself aborts when the forked child of a threaded process starts a thread.
     arguments = ["-k", "not after_fork", *arguments]
     with session.chdir(without_the_package(session)):

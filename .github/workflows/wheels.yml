@@ -17,7 +17,7 @@ jobs:
   build:
     name: Build the four wheels, and lint
     runs-on: ubuntu-24.04
-    timeout-minutes: 15
+    timeout-minutes: 25
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -25,6 +25,8 @@ jobs:
           python-version: "3.13"
       - run: pip install nox hatchling cffi
       - run: nox -s wheels lint
+      - name: Try every way to install, without a compiler
+        run: nox -s install
       - uses: actions/upload-artifact@v4
         with:
           name: wheels

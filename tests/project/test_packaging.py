@@ -1,7 +1,7 @@
 """The build hook, and (with TFLITE_C_TEST_INSTALL=1) every way to install, without a compiler."""
 
-import hashlib
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
@@ -11,10 +11,14 @@ import venv
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from support.raw import ROOT
+import tflite_c
 from tflite_c.engines.tflite.library import BUNDLED, VARIABLE
+
+ROOT = Path(__file__).parents[2]
+ENGINES = Path(tflite_c.__file__).parent / "engines"
 
 pytest.importorskip("hatchling")
 spec = importlib.util.spec_from_file_location("build_ext", ROOT / "build_ext.py")
@@ -25,6 +29,18 @@ installs = pytest.mark.skipif(
     not os.environ.get("TFLITE_C_TEST_INSTALL"), reason="slow; set TFLITE_C_TEST_INSTALL=1"
 )
 REPORT = "import tflite_c as n; found = n.load_library(); print(found.source, found.version)"
+# Prints each engine's answer, the size of the package, and all that is installed.
+SURVEY = """
+import importlib.metadata, json, pathlib, sys, numpy, tflite_c
+nets = [tflite_c.Interpreter(sys.argv[1], engine=name) for name in sys.argv[2:]]
+files = pathlib.Path(tflite_c.__file__).parent.rglob("*")
+print(json.dumps([
+    [net.run(numpy.ones((1, 8, 8, 1)))[0].tolist() for net in nets],
+    sum(file.stat().st_size for file in files if file.is_file()),
+    sorted({found.name.replace("_", "-") for found in importlib.metadata.distributions()}),
+]))
+"""
+DIGITS = ROOT / "examples" / "digits.tflite"
 
 
 def run(*command, cwd, check=True, **variables):
@@ -43,12 +59,25 @@ def build(kind, source, folder, **keywords):
     return run(*command, cwd=source, **keywords)
 
 
-def carrier(folder, target, library):
-    path = folder / f"pyopen_wakeword-1.1.0-py3-none-{target.carrier_tag}.whl"
+def carrier(folder, binary, library):
+    release = f"{binary.carrier.name}-{binary.carrier.version}"
+    path = folder / f"{release}-py3-none-{binary.carrier_tag}.whl"
     with zipfile.ZipFile(path, "w") as wheel:
-        wheel.writestr(f"pyopen_wakeword/lib/{target.file_name}", library)
-        wheel.writestr(build_ext.CARRIER_LICENSE, "Apache License")
+        wheel.writestr(binary.path, library)
+        wheel.writestr(f"{release}.dist-info/licenses/LICENSE", f"Licence of {release}")
     return str(path)
+
+
+@pytest.fixture
+def bundled(monkeypatch):
+    """Each library of this platform, with its content."""
+    monkeypatch.delenv(build_ext.OVERRIDE, raising=False)
+    paths = {
+        b: ENGINES / b.carrier.engine / "lib" / b.file_name for b in build_ext.choose_binaries()
+    }
+    if not (paths and all(path.exists() for path in paths.values())):
+        pytest.skip("this installation bundles no library")
+    return {binary: path.read_bytes() for binary, path in paths.items()}
 
 
 def built_wheel(folder):
@@ -62,52 +91,74 @@ def test_every_header_is_used():
 
 
 def test_generated_module_is_up_to_date(tmp_path):
-    build_ext.generate(None, tmp_path)
-    installed = Path(BUNDLED).parents[1] / "_ffi.py"
-    assert (tmp_path / "_ffi.py").read_bytes() == installed.read_bytes(), "run build_ext.py"
+    build_ext.generate({}, tmp_path)
+    made, installed = (folder / "shared" / "_ffi.py" for folder in (tmp_path, ENGINES))
+    assert made.read_bytes() == installed.read_bytes(), "run build_ext.py"
+
+
+def manylinux(glibc, processor):
+    return [f"manylinux_2_{minor}_{processor}" for minor in range(glibc, 16, -1)]
 
 
 @pytest.mark.parametrize(
-    ("tags", "expected"),
+    ("tags", "engines", "wheel_tag"),
     [
-        (["manylinux_2_36_x86_64", "manylinux_2_35_x86_64"], "manylinux_2_35_x86_64"),
-        (["macosx_15_0_arm64", "macosx_15_0_universal2"], "macosx_15_0_arm64"),
-        (["macosx_15_0_x86_64", "macosx_15_0_universal2"], None),
-        (["manylinux_2_31_aarch64", "linux_aarch64"], None),
-        (["musllinux_1_2_x86_64"], None),
+        (manylinux(36, "x86_64"), ["tflite", "litert"], "manylinux_2_35_x86_64"),
+        (manylinux(35, "aarch64"), ["tflite", "litert"], "manylinux_2_35_aarch64"),
+        (manylinux(31, "x86_64"), ["litert"], "manylinux_2_27_x86_64"),
+        (manylinux(31, "aarch64"), [], None),
+        (["macosx_15_0_arm64", "macosx_12_0_arm64"], ["tflite", "litert"], "macosx_15_0_arm64"),
+        (["macosx_14_0_arm64", "macosx_12_0_arm64"], ["litert"], "macosx_12_0_arm64"),
+        (["macosx_15_0_x86_64", "macosx_15_0_universal2"], [], None),
+        (["win_amd64"], ["tflite"], "win_amd64"),
+        (["musllinux_1_2_x86_64"], [], None),
     ],
 )
-def test_platform_decides_the_library(monkeypatch, tags, expected):
+def test_platform_decides_the_libraries(monkeypatch, tags, engines, wheel_tag):
     monkeypatch.delenv(build_ext.OVERRIDE, raising=False)
     monkeypatch.setattr(build_ext, "platform_tags", lambda: tags)
-    target = build_ext.choose_target()
-    assert (target and target.tag) == expected
+    binaries = build_ext.choose_binaries()
+    assert [binary.carrier.engine for binary in binaries] == engines
+    assert next((binary.tag for binary in binaries), None) == wheel_tag
 
 
 def test_unknown_override(monkeypatch):
     monkeypatch.setenv(build_ext.OVERRIDE, "other.whl")
     with pytest.raises(build_ext.BuildError, match="win_amd64"):
-        build_ext.choose_target()
+        build_ext.choose_binaries()
 
 
-def test_wheel_holds_the_library_and_its_licence(tmp_path):
-    library = Path(BUNDLED).read_bytes()
-    (target,) = (t for t in build_ext.TARGETS if t.sha256 == hashlib.sha256(library).hexdigest())
-    build("wheel", ROOT, tmp_path, TFLITE_C_BUILD_FROM=carrier(tmp_path, target, library))
+def test_a_shim_is_not_taken_for_googles_wheel(monkeypatch, tmp_path):
+    binary = build_ext.BINARIES[-1]
+    (info := tmp_path / "ai_edge_litert-2.5.1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: ai-edge-litert\nVersion: 2.5.1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    downloaded = Path(carrier(tmp_path, binary, b"library"))
+    monkeypatch.setattr(build_ext, "download_carrier", lambda *_: downloaded)
+    assert (build_ext.open_carrier(binary, None, tmp_path) / binary.path).read_bytes()
+
+
+def test_wheel_holds_the_libraries_and_their_licences(tmp_path, bundled):
+    carriers = [carrier(tmp_path, *pair) for pair in reversed(bundled.items())]
+    build("wheel", ROOT, tmp_path, TFLITE_C_BUILD_FROM=os.pathsep.join(carriers))
     name, files = built_wheel(tmp_path)
-    assert name.endswith(f"-py3-none-{target.tag}.whl")
-    assert files[f"tflite_c/engines/tflite/lib/{target.file_name}"] == library
-    assert files["tflite_c/engines/tflite/lib/LICENSE"] == b"Apache License"
-    assert b"community build" in files["tflite_c/engines/tflite/lib/NOTICE"]
+    assert name.endswith(f"-py3-none-{next(iter(bundled)).tag}.whl")
+    for binary, library in bundled.items():
+        folder = f"tflite_c/engines/{binary.carrier.engine}/lib/"
+        assert files[folder + binary.file_name] == library
+        assert binary.carrier.name.encode() in files[folder + "LICENSE"]
+        assert binary.carrier.version.encode() in files[folder + "NOTICE"]
     assert {"tflite_c/engines/shared/_ffi.py", "tflite_c/py.typed"} <= files.keys()
+    assert sum(map(len, files.values())) < 20e6
     (metadata,) = (text.decode() for name, text in files.items() if name.endswith("/METADATA"))
     needs = [line for line in metadata.splitlines() if line.startswith("Requires-Dist")]
     required = {line.split()[1].split(">")[0] for line in needs if "extra" not in line}
     assert required == {"numpy", "cffi", "flatbuffers"}
 
 
-def test_altered_library_stops_the_build(tmp_path):
-    altered = carrier(tmp_path, build_ext.TARGETS[0], b"something else")
+@pytest.mark.parametrize("position", [0, -1], ids=["tflite", "litert"])
+def test_altered_library_stops_the_build(tmp_path, position):
+    altered = carrier(tmp_path, build_ext.BINARIES[position], b"something else")
     result = build("wheel", ROOT, tmp_path, check=False, TFLITE_C_BUILD_FROM=altered)
     assert result.returncode != 0 and "SHA-256" in result.stderr
     assert not list(tmp_path.glob("tflite_c-*"))
@@ -131,9 +182,7 @@ def test_sdist_holds_sources_only(sdist):
     with tarfile.open(sdist) as archive:
         names = {name.partition("/")[2] for name in archive.getnames()}
     assert {"build_ext.py", "include/c_api.h", "LICENSE", "examples/digits.tflite"} <= names
-    assert not [
-        name for name in names if name.endswith("/_ffi.py") or "engines/tflite/lib/" in name
-    ]
+    assert not [name for name in names if name.endswith("/_ffi.py") or "/lib/" in name]
 
 
 @pytest.fixture
@@ -145,34 +194,82 @@ def source(sdist, tmp_path):
     return folder
 
 
-@pytest.fixture
-def python(tmp_path):
-    """Runs the Python of a new environment, in a folder away from the sources."""
-    home = tmp_path / "venv"
-    venv.create(home, with_pip=True)
-    program = shutil.which("python", path=home / ("Scripts" if os.name == "nt" else "bin"))
-    return lambda *arguments, **keywords: run(program, *arguments, cwd=home, **keywords)
+class Environment:
+    """A new one, whose commands run in a folder away from the sources."""
+
+    def __init__(self, home, installer):
+        venv.create(home, with_pip=installer == "pip")
+        self.home, self.installer = home, installer
+        self.program = shutil.which("python", path=home / ("Scripts" if os.name == "nt" else "bin"))
+
+    def python(self, *arguments, **keywords):
+        return run(self.program, *arguments, cwd=self.home, **keywords)
+
+    def pip(self, action, *arguments, **keywords):
+        if self.installer == "pip":
+            return self.python("-m", "pip", action, *arguments, **keywords)
+        command = "uv", "pip", action, "--python", self.program
+        return run(*command, *arguments, cwd=self.home, **keywords)
+
+    def build_wheel(self, source, folder):
+        if self.installer == "pip":
+            self.pip("wheel", "--no-deps", "-w", folder, source)
+        else:
+            run("uv", "build", "--wheel", "-p", self.program, "-o", folder, source, cwd=self.home)
+
+
+@pytest.fixture(params=["pip", "uv"])
+def environment(request, tmp_path):
+    if request.param == "uv" and not shutil.which("uv"):
+        pytest.skip("uv is not installed")
+    return Environment(tmp_path / "venv", request.param)
 
 
 @installs
 @pytest.mark.parametrize("route", ["folder", "editable", "wheel", "sdist", "git"])
-def test_install(route, source, sdist, python, tmp_path):
+def test_install(route, source, sdist, environment, bundled, tmp_path):
     arguments = {"editable": ["-e", source], "sdist": [sdist]}.get(route, [source])
     if route == "wheel":
-        python("-m", "pip", "wheel", "--no-deps", "-w", tmp_path, source)
+        environment.build_wheel(source, tmp_path)
         arguments = list(tmp_path.glob("*.whl"))
     if route == "git":
         identity = "-c", "user.name=Test", "-c", "user.email=test@example.com"
         for command in ["init"], ["add", "."], [*identity, "commit", "-m", "Test"]:
             run("git", *command, cwd=source)
         arguments = [f"git+{source.as_uri()}"]
-    python("-m", "pip", "install", "--no-compile", *arguments)
-    assert python("-c", REPORT).stdout.split() == ["bundled", "2.17.1"]
-    assert "wakeword" not in python("-m", "pip", "list").stdout
+    environment.pip("install", *arguments)
+    engines = [binary.carrier.engine for binary in bundled]
+    answers, size, names = json.loads(environment.python("-c", SURVEY, DIGITS, *engines).stdout)
+    (expected,) = tflite_c.Interpreter(DIGITS).run(np.ones((1, 8, 8, 1)))
+    np.testing.assert_allclose(answers, [expected] * len(engines), atol=1e-5)
+    print(f"{size / 1e6:.1f} MB")
+    assert size < 20e6
+    ours = {"tflite-c", "numpy", "cffi", "pycparser", "flatbuffers"}
+    assert set(names) - {"pip", "setuptools"} == ours
 
 
 @installs
-def test_install_without_a_library(source, python):
-    python("-m", "pip", "install", "--no-compile", source, TFLITE_C_BUILD_FROM="none")
-    assert VARIABLE in python("-c", REPORT, check=False).stderr
-    assert python("-c", REPORT, **{VARIABLE: BUNDLED}).stdout.split() == ["environment", "2.17.1"]
+def test_install_without_a_library(source, environment):
+    environment.pip("install", source, TFLITE_C_BUILD_FROM="none")
+    assert VARIABLE in environment.python("-c", REPORT, check=False).stderr
+    found = environment.python("-c", REPORT, **{VARIABLE: BUNDLED})
+    assert found.stdout.split() == ["environment", "2.17.1"]
+
+
+@installs
+def test_the_shims_satisfy_a_package_that_requires_googles(source, environment, tmp_path):
+    program = tmp_path / "program"
+    (program / "program").mkdir(parents=True)
+    (program / "pyproject.toml").write_text(
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
+        '[project]\nname = "program"\nversion = "1"\n'
+        'dependencies = ["tflite-runtime>=2.8,<3", "ai-edge-litert>=2"]\n'
+    )
+    (program / "program" / "__init__.py").write_text(
+        "import ai_edge_litert.interpreter as new, tflite_runtime.interpreter as old\n"
+        "print(old.Interpreter.__module__, new.Interpreter.__module__)\n"
+    )
+    environment.pip("install", source, *(source / "shims").iterdir(), program)
+    environment.pip("check")
+    modules = environment.python("-c", "import program").stdout.split()
+    assert modules == ["tflite_c.compat.interpreter"] * 2

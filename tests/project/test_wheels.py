@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import everyday
+from tflite_c.engines.shared._ffi import ffi
 from tflite_c.engines.shared.stand_ins import STAND_INS
 
 WHEELS = os.environ.get("TFLITE_C_TEST_WHEELS")
@@ -29,6 +30,13 @@ EXPECTED = {
     ),
 }
 FOLDER = "tflite_c/engines/tflite/lib/"
+# Windows has none: that DLL hides XNNPACK from its callers.
+LITERT_FILES = {
+    "manylinux_2_35_x86_64": "libLiteRt.so",
+    "manylinux_2_35_aarch64": "libLiteRt.so",
+    "macosx_15_0_arm64": "libLiteRt.dylib",
+}
+LITERT_FOLDER = "tflite_c/engines/litert/lib/"
 
 
 def contents(tag):
@@ -58,11 +66,14 @@ def test_files_and_tag(tag):
     files = contents(tag)
     bundled = {Path(name).name for name in files if name.startswith(FOLDER)}
     assert bundled == {EXPECTED[tag][0], "LICENSE", "NOTICE"}
+    litert = {Path(name).name for name in files if name.startswith(LITERT_FOLDER)}
+    assert litert == ({LITERT_FILES[tag], "LICENSE", "NOTICE"} if tag in LITERT_FILES else set())
+    assert sum(map(len, files.values())) < 20e6
     (description,) = (text for name, text in files.items() if name.endswith("/WHEEL"))
     assert f"Tag: py3-none-{tag}" in description.decode().splitlines()
 
 
-def test_only_the_library_differs():
+def test_only_the_libraries_differ():
     def code(tag):
         files = contents(tag).items()
         return {n: hashlib.sha256(text).digest() for n, text in files if n.endswith(".py")}
@@ -75,6 +86,18 @@ def test_only_the_library_differs():
 def test_format_and_processor(tag, binary):
     found = binary.format.name, binary.abstract.header.architecture.name
     assert found == EXPECTED[tag][1:3]
+
+
+@pytest.mark.parametrize("platform", LITERT_FILES)
+def test_litert_suits_the_platform_and_exports_all_that_we_declare(platform, tmp_path):
+    path = tmp_path / LITERT_FILES[platform]
+    path.write_bytes(contents(platform)[LITERT_FOLDER + path.name])
+    library = lief.parse(path)
+    found = library.format.name, library.abstract.header.architecture.name
+    assert found == EXPECTED[platform][1:3]
+    declared = {name for name in dir(ffi.dlopen(None)) if name.startswith("LiteRt")}
+    assert "LiteRtRunCompiledModel" in declared
+    assert declared <= {symbol.name.removeprefix("_") for symbol in library.exported_symbols}
 
 
 def test_features(tag, exports):
