@@ -43,8 +43,8 @@ class ElementType:
 
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer type."""
-        info = np.iinfo(self.dtype)
-        return info.min, info.max
+        values = 1 << 8 * self.dtype.itemsize
+        return (0, values - 1) if self.dtype.kind == "u" else (-values // 2, values // 2 - 1)
 
     def decode(self, raw: Array, shape: Shape) -> Array:
         """Read stored bytes (a flat uint8 array). The result may share memory with them."""

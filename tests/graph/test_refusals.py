@@ -91,13 +91,12 @@ def test_other_sources(tmp_path):
         ("tensors", 0, {"shape": [-1, 4]}, "negative shape"),
         ("tensors", 0, {"shape": [2**20, 2**20]}, "past the limit"),
         ("tensors", 0, {"shape": [1] * 33}, "dimensions"),
-        ("tensors", 0, {"signature": [-1]}, "shape signature"),
         ("tensors", 1, {"buffer": 99}, "buffer outside"),
         ("tensors", 1, {"shape": [3, 1, 1, 1]}, "stores 8 bytes"),
         ("tensors", 1, {"shape": [2]}, "not of 4 dimensions"),
         ("tensors", 1, {"is_variable": True}, "has stored data"),
         ("tensors", 1, {"scale": [1, 1, 1]}, "3 quantization scales"),
-        ("tensors", 1, {"scale": np.nan}, "not finite"),
+        ("tensors", 1, {"dtype": "int32", "scale": np.nan}, "not finite"),
         ("tensors", 1, {"scale": [1, 1], "zero_point": 0}, "unequal numbers"),
         ("tensors", 1, {"blockwise": (99, -1, 1)}, "does not exist"),
         ("tensors", 2, {"dtype": "string"}, "2 strings"),
@@ -142,6 +141,8 @@ def test_bad_calls(callee, words):
     [
         ("tensors", {"extra": {10: 1}, "buffer": 0}, "external files"),
         ("tensors", {"extra": {11: 1}}, "tensor fields"),
+        ("tensors", {"extra": {11: [0]}}, "tensor fields"),
+        ("tensors", {"extra": {11: [], 12: 4}}, "tensor fields"),
         ("tensors", {"type": 99}, "type_99"),
         ("tensors", {"blockwise": (2, -1, 1), "details_type": 3}, "multi-axis"),
         ("nodes", {"extra": {7: 1}}, "options of CONV_2D"),
@@ -209,6 +210,8 @@ def test_mutated_models_raise_only_our_errors():
         ("TILE float32", 1, {"dtype": "float32"}, "cannot take float32"),
         ("ADD int16", 0, {"scale": 1e12}, "cannot combine"),
         ("SQUARED_DIFFERENCE int8", -1, {"scale": 1e-12}, "cannot combine"),
+        ("MUL int8", 0, {"scale": -1}, "negative quantization scale"),
+        ("CONV_2D int8", 1, {"scale": [1, 1, -1, 1]}, "negative quantization scale"),
         ("EQUAL int8", 0, {"scale": 1}, "a scale of 1"),
         ("QUANTIZE uint8", 0, {"zero_point": -3}, "out of range"),
     ],
@@ -217,6 +220,29 @@ def test_operands_that_a_kernel_would_crash_on(sample, tensor, change, words):
     model = KERNEL_SAMPLES[sample]()
     read_graph(model.build())
     model.tensors[tensor].update(change)
+    with pytest.raises(errors.ModelError, match=words):
+        read_graph(model.build())
+
+
+@pytest.mark.parametrize("layer", range(3))
+@pytest.mark.parametrize(
+    ("place", "change", "words"),
+    [
+        (0, {"data": np.int32([0, 0]).tobytes()}, "not a permutation"),
+        (0, {"data": bytes(4)}, "stores 4 bytes"),
+        (1, {"shape": [-2, 2]}, "negative shape"),
+        (2, {"zero_point": 128}, "zero point 128"),
+        (2, {"scale": 0}, "scale 0"),
+        (2, {"dtype": "bool"}, "into bool"),
+    ],
+)
+def test_damage_is_found_in_any_of_equal_layers(layer, place, change, words):
+    model = ModelBuilder()
+    x = model.input("x", [2, 2], "int8", scale=0.5)
+    for _ in range(3):
+        x = model.op("MUL", [model.op("TRANSPOSE", [x, model.constant([1, 0])]), 0])
+    read_graph(model.build())
+    model.tensors[1 + 3 * layer + place].update(change)
     with pytest.raises(errors.ModelError, match=words):
         read_graph(model.build())
 

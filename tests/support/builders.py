@@ -24,7 +24,8 @@ Options go by the schema's field names. Strides and SOFTMAX's beta default to 1.
     model.build(offset_buffers=True)                                # weights behind the flatbuffer
 
 Nothing is validated, and `tensors`, `nodes` and `signatures` are plain lists of dicts, so that a
-test can build a broken model. `extra={slot: 1}` adds a field from a future schema.
+test can build a broken model. `extra={slot: 1}` adds a field from a future schema, and a
+list there adds a vector.
 """
 
 import flatbuffers
@@ -52,7 +53,8 @@ class SubgraphBuilder:
 
     def tensor(self, name=None, shape=(), dtype="float32", **fields):
         """Fields: signature, data (bytes), scale, zero_point, axis, is_variable, sparsity,
-        blockwise (scales, zero_points, block_size), and raw overrides: type, buffer, extra."""
+        blockwise (scales, zero_points, block_size), block_shape, and raw overrides: type, buffer,
+        extra."""
         name = f"t{len(self.tensors)}" if name is None else name
         self.tensors.append({"name": name, "shape": list(shape), "dtype": dtype, **fields})
         return len(self.tensors) - 1
@@ -166,6 +168,12 @@ class _Serializer:
     def text(self, text):
         return "@", self.builder.CreateString(text) if text else None
 
+    def extra(self, part):
+        return {
+            slot: self.vector(value) if isinstance(value, list) else ("i", value)
+            for slot, value in (part.get("extra") or {}).items()
+        }
+
     def tables(self, tables):
         self.builder.StartVector(4, len(tables), 4)
         for table in reversed(tables):
@@ -184,7 +192,8 @@ class _Serializer:
 
     def quantization(self, tensor):
         if "blockwise" in tensor:
-            details = self.table(dict(enumerate(("i", value) for value in tensor["blockwise"])))
+            fields = dict(enumerate(("i", value) for value in tensor["blockwise"]))
+            details = self.table(fields | {3: self.vector(tensor.get("block_shape"))})
             return self.table({4: ("B", tensor.get("details_type", 2)), 5: ("@", details)})
         if "scale" not in tensor:
             return None
@@ -214,7 +223,7 @@ class _Serializer:
             6: ("@", self.sparsity(**tensor["sparsity"]) if "sparsity" in tensor else None),
             7: self.vector(tensor.get("signature")),
         }
-        return self.table(fields | _extra(tensor))
+        return self.table(fields | self.extra(tensor))
 
     def options(self, node):
         spec = operator_spec(node["code"][0])
@@ -222,7 +231,7 @@ class _Serializer:
             return {}
         kinds = options_layout(spec.options_tag).kinds
         values = {key: value for key, value in USUAL_OPTIONS.items() if key in kinds}
-        fields = _extra(node)
+        fields = self.extra(node)
         for name, value in (values | node["options"]).items():
             kind = kinds[name]
             if kind == "s":
@@ -283,7 +292,3 @@ class _Serializer:
         }
         self.builder.Finish(self.table(fields), b"TFL3")
         return bytes(self.builder.Output())
-
-
-def _extra(part):
-    return {slot: ("i", value) for slot, value in (part.get("extra") or {}).items()}

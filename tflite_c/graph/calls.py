@@ -11,13 +11,13 @@ from .structure import Node, Subgraph
 
 MAX_CALL_DEPTH = 64
 
-_CALLERS = {CODES[name] for name in ("CALL", "IF", "WHILE", "CALL_ONCE")} | {
+CALLERS = {CODES[name] for name in ("CALL", "IF", "WHILE", "CALL_ONCE")} | {
     code for name, code in CODES.items() if name.startswith("STABLEHLO_")
 }
 
 
 def calling_nodes(nodes: Iterable[Node]) -> list[Node]:
-    return [node for node in nodes if node.code in _CALLERS and node.called_subgraphs]
+    return [node for node in nodes if node.code in CALLERS and node.called_subgraphs]
 
 
 def reachable(subgraphs: Sequence[Subgraph], entries: Iterable[int], skip: str = "") -> set[int]:
@@ -35,10 +35,18 @@ def reachable(subgraphs: Sequence[Subgraph], entries: Iterable[int], skip: str =
 
 def callees_first(subgraphs: Sequence[Subgraph]) -> list[int]:
     """Every subgraph's index, after those that it calls. Raises on recursion."""
+    callers = (calling_nodes(subgraph.operators) for subgraph in subgraphs)
+    return order_callees_first(
+        [[i for n in nodes for i in n.called_subgraphs] for nodes in callers]
+    )
+
+
+def order_callees_first(callees: Sequence[Sequence[int]]) -> list[int]:
+    """The same, given what each subgraph calls."""
     heights: dict[int, int] = {}
 
     def visit(index: int, callers: tuple[int, ...]) -> int:
-        if not 0 <= index < len(subgraphs):
+        if not 0 <= index < len(callees):
             raise damaged(f"subgraph {callers[-1]} calls subgraph {index}, which does not exist")
         if index in callers:
             raise damaged(f"subgraph {index} calls itself, which TFLite cannot prepare")
@@ -48,11 +56,10 @@ def callees_first(subgraphs: Sequence[Subgraph]) -> list[int]:
                 "flow and export it again."
             )
         if index not in heights:
-            nodes = calling_nodes(subgraphs[index].operators)
-            called = [callee for node in nodes for callee in node.called_subgraphs]
+            called = callees[index]
             heights[index] = max((1 + visit(i, (*callers, index)) for i in called), default=0)
         return heights[index]
 
-    for index in range(len(subgraphs)):
+    for index in range(len(callees)):
         visit(index, ())
     return list(heights)

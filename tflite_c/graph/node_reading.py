@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..dtypes import Array
 from . import schema
-from .flatbuffer import UNKNOWN_FIELDS, Reader, damaged
+from .flatbuffer import (
+    UNKNOWN_FIELDS,
+    Reader,
+    damaged,
+    first_equals,
+    indices_within,
+    records,
+    split,
+)
 from .operators import CUSTOM, operator_name, operator_spec
 from .schema import SECOND_UNION
 from .structure import NO_OPTIONS, Node, Options
@@ -22,6 +30,30 @@ def zero_options(tag: int) -> dict[str, Any]:
     """What the library assumes for a node that lacks its options table."""
     kinds = schema.options_layout(tag).kinds
     return {name: _ZEROS.get(kind, () if "[" in kind else 0) for name, kind in kinds.items()}
+
+
+class Operands(NamedTuple):
+    """The inputs, outputs or intermediates of all nodes."""
+
+    indices: Array  # each node's in turn, as tensors of its subgraph
+    counts: Array  # by node
+
+    def tuples(self) -> list[tuple[int, ...]]:
+        if not self.indices.size:
+            return [()] * self.counts.size
+        return split(tuple(self.indices.tolist()), self.counts)
+
+
+class NodeTable(NamedTuple):
+    """The nodes of all subgraphs, one after another, and the columns that checks work on."""
+
+    nodes: list[Node]
+    counts: Array  # by subgraph
+    codes: Array
+    kinds: Array  # equal for nodes with the same operator and options
+    inputs: Operands
+    outputs: Operands
+    intermediates: Operands
 
 
 class NodeReader:
@@ -44,34 +76,40 @@ class NodeReader:
             )
         ]
 
-    def read(self, tables: Array, indices: list[int]) -> list[Node]:
-        if not indices:
-            return []
+    def read(self, vectors: Array) -> NodeTable:
         reader = self._reader
+        tables, counts = reader.children(vectors)
         columns = reader.tables(tables, schema.OPERATOR)
         if columns[UNKNOWN_FIELDS].any():
             self._unsupported.add("operator fields from a newer schema")
-        entries = columns["opcode_index"].tolist()
-        if not 0 <= min(entries) <= max(entries) < len(self.codes):
+        entries = columns["opcode_index"]
+        if ((entries < 0) | (entries >= len(self.codes))).any():
             raise damaged(f"a node names an operator outside the {len(self.codes)} listed")
-        names, codes, versions = zip(*[self.codes[entry] for entry in entries], strict=True)
-        custom_options, is_behind = self._custom_options(columns)
-        return list(
-            map(
-                Node,
-                indices,
-                names,
-                codes,
-                versions,
-                reader.tuples(columns["inputs"]),
-                reader.tuples(columns["outputs"]),
-                self._options(columns, names),
-                reader.tuples(columns["intermediates"]),
-                custom_options,
-                indices,
-                np.where(is_behind, 0, tables).tolist(),
-            )
+        names, codes, versions = np.array(self.codes, object).reshape(-1, 3)[entries].T.tolist()
+        inputs, outputs, intermediates = (
+            Operands(*reader.items(columns[name], "i"))
+            for name in ("inputs", "outputs", "intermediates")
         )
+        custom_options, is_behind = self._custom_options(columns)
+        distinct, choices = self._options(columns, names)
+        indices = indices_within(counts)
+        nodes = map(
+            Node,
+            indices,
+            names,
+            codes,
+            versions,
+            inputs.tuples(),
+            outputs.tuples(),
+            map(distinct.__getitem__, choices.tolist()),
+            intermediates.tuples(),
+            custom_options,
+            indices,
+            np.where(is_behind, 0, tables).tolist(),
+        )
+        code_column = np.array([code for _, code, _ in self.codes], np.int64)[entries]
+        kinds = choices * len(self.codes) + entries
+        return NodeTable(list(nodes), counts, code_column, kinds, inputs, outputs, intermediates)
 
     def _custom_options(self, columns: dict[str, Array]) -> tuple[list[bytes], Array]:
         """Each node's bytes, and which nodes keep them behind the flatbuffer."""
@@ -86,10 +124,13 @@ class NodeReader:
             blobs[row] = reader.data[start : start + size].tobytes()
         return blobs, is_behind
 
-    def _options(self, columns: dict[str, Array], names: tuple[str, ...]) -> list[Options]:
+    def _options(
+        self, columns: dict[str, Array], names: list[str]
+    ) -> tuple[dict[int, Options], Array]:
+        """The distinct options by some key, and each node's key. Equal ones are built only once."""
         specs = [operator_spec(code) for _, code, _ in self.codes]
-        wanted = np.array([spec.options_tag if spec else -1 for spec in specs])
-        wanted = wanted[columns["opcode_index"]]
+        listed = [spec.options_tag if spec else -1 for spec in specs]
+        wanted = np.array(listed, np.int64)[columns["opcode_index"]]
         in_second = (wanted > SECOND_UNION) | ((wanted < 0) & (columns["options_2_type"] != 0))
         tags = np.where(
             in_second,
@@ -97,39 +138,45 @@ class NodeReader:
             columns["options_type"] & 0xFF,
         )
         positions = np.where(in_second, columns["options_2"], columns["options"])
-        options = [NO_OPTIONS] * tags.size
+        # The library disregards a table of the wrong kind. A node without one goes by its tag.
+        rows = ((tags == wanted) & (wanted > 0) & (positions != 0)).nonzero()[0]
+        keys = -np.maximum(wanted, 0)
+        distinct = {0: NO_OPTIONS}
+        if rows.size:
+            keys[rows] = self._option_tables(positions[rows], tags[rows], distinct, names, rows)
+        for tag in set((-keys[keys < 0]).tolist()):
+            zeros = zero_options(tag)
+            distinct[-tag] = Options(tag, zeros) if zeros else NO_OPTIONS
         for row in ((wanted < 0) & (positions != 0)).nonzero()[0].tolist():
-            options[row] = Options(int(tags[row]), {}, int(positions[row]))  # carried, not read
-        # The library disregards a table of the wrong kind.
-        positions = positions * (tags == wanted)
-        for tag in set(wanted.tolist()) - {-1, 0}:
-            rows = (wanted == tag).nonzero()[0]
-            given = rows[positions[rows] != 0]
-            if given.size < rows.size and schema.options_layout(tag).kinds:
-                zeros = Options(tag, zero_options(tag))
-                for row in rows.tolist():
-                    options[row] = zeros
-            if given.size:
-                tables = self._option_tables(tag, positions[given], names[given[0]])
-                for row, table in zip(given.tolist(), tables, strict=True):
-                    options[row] = table
-        return options
+            keys[row] = key = len(positions) + row + 1
+            distinct[key] = Options(int(tags[row]), {}, int(positions[row]))  # carried, not read
+        return distinct, keys
 
-    def _option_tables(self, tag: int, positions: Array, operator: str) -> list[Options]:
-        layout = schema.options_layout(tag)
-        columns = self._reader.tables(positions, layout)
-        if columns[UNKNOWN_FIELDS].any():
-            self._unsupported.add(f"options of {operator} from a newer schema")
-        if not layout.kinds:
-            return [NO_OPTIONS] * positions.size
-        fields = [self._values(columns[name], kind) for name, kind in layout.kinds.items()]
-        rows = list(zip(*fields, strict=True))
-        # Equal options share one object, so each distinct one is built and checked once.
-        distinct = {
-            row: Options(tag, dict(zip(layout.kinds, row, strict=True)), position)
-            for row, position in dict(zip(rows, positions.tolist(), strict=True)).items()
-        }
-        return [distinct[row] for row in rows]
+    def _option_tables(
+        self,
+        positions: Array,
+        tags: Array,
+        distinct: dict[int, Options],
+        names: list[str],
+        rows: Array,
+    ) -> Array:
+        """Add these tables to `distinct`, and return their keys."""
+        used = sorted(set(tags.tolist()))
+        layouts = [schema.options_layout(tag) for tag in used]
+        values, unknown = self._reader.mixed_tables(positions, layouts, np.searchsorted(used, tags))
+        for row in rows[unknown].tolist():
+            self._unsupported.add(f"options of {names[row]} from a newer schema")
+        firsts: Array = np.array(first_equals(records(tags, *values)))
+        is_first = firsts == np.arange(firsts.size)
+        for tag, layout in zip(used, layouts, strict=True):
+            chosen = (is_first & (tags == tag)).nonzero()[0]
+            fields = map(self._values, values.take(chosen, 1), layout.kinds.values())
+            for at, table, *row in zip(
+                chosen.tolist(), positions[chosen].tolist(), *fields, strict=True
+            ):
+                options = dict(zip(layout.kinds, row, strict=True))
+                distinct[at + 1] = Options(tag, options, table) if options else NO_OPTIONS
+        return firsts + 1
 
     def _values(self, column: Array, kind: str) -> list[Any]:
         if kind == "s":

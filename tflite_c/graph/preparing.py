@@ -47,8 +47,7 @@ def prepare(
         check_channel_scales(graph.subgraphs, target.has_operator)
     faster = speed_rules(graph, exact=False) if optimize and target.xnnpack else ()
     subgraphs, applied, assumed = rewrite(graph, [*_repairs(target), *faster], keep)
-    nodes = (node for subgraph in graph.subgraphs for node in subgraph.operators)
-    if not applied and not graph.buffers.is_behind.any() and all(node.table for node in nodes):
+    if not applied and not graph.buffers.is_behind.any() and all(s.table for s in subgraphs):
         return Prepared(graph.data, (), subgraphs, assumed)
     from .writing import write_model
 

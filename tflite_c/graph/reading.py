@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from operator import attrgetter
 
 from ..dtypes import RESOURCE, Array
 from ..errors import ModelError
@@ -10,10 +11,10 @@ from . import schema
 from .calls import reachable
 from .checks import check_model
 from .flatbuffer import Reader, damaged, split
-from .node_reading import NodeReader
+from .node_reading import NodeReader, NodeTable
 from .source import Source, load, require_flatbuffer_size
 from .structure import SignatureDef, Subgraph
-from .tensor_reading import EXTERNAL_WEIGHTS, Buffers, TensorReader
+from .tensor_reading import EXTERNAL_WEIGHTS, Buffers, TensorReader, TensorTable
 
 # A random operator's state is its generator.
 _STATE_CHANGERS = {"ASSIGN_VARIABLE", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"}
@@ -39,19 +40,25 @@ class Graph:
         self.root_fields = {name: int(root[name][0]) for name in schema.MODEL.kinds}
         unsupported: set[str] = set()
         self.buffers = Buffers(reader, root["buffers"], unsupported)
-        nodes = NodeReader(reader, root["operator_codes"], unsupported)
-        self.operator_codes = tuple(nodes.codes)
-        tensors = TensorReader(reader, self.buffers, unsupported)
-        self.subgraphs = _read_subgraphs(reader, root["subgraphs"], tensors, nodes)
+        node_reader = NodeReader(reader, root["operator_codes"], unsupported)
+        self.operator_codes = tuple(node_reader.codes)
+        tables = reader.children(root["subgraphs"])[0]
+        if not tables.size:
+            raise ModelError("The model has no subgraph, so nothing to run. Export it again.")
+        columns = reader.tables(tables, schema.SUBGRAPH)
+        tensors = TensorReader(reader, self.buffers, unsupported).read(columns["tensors"])
+        nodes = node_reader.read(columns["operators"])
+        self.subgraphs = _make_subgraphs(reader, tables, columns, tensors, nodes)
         self.signatures = _read_signatures(reader, root["signature_defs"])
         self._metadata = _read_metadata(reader, root["metadata"], self.buffers)
         self.metadata_buffers = frozenset(self._metadata.values())
         self.description = reader.strings(root["description"])[0]
-        # Schema features that the library would ignore or misread. `prepare` refuses them.
+        # Schema features that every engine would ignore or misread, so that none may run it.
         self.unsupported = tuple(sorted(unsupported))
         self.flatbuffer_end = reader.extent
         require_flatbuffer_size(reader.extent, "The model's flatbuffer has")
-        check_model(self.subgraphs, self.signatures, EXTERNAL_WEIGHTS in unsupported)
+        is_external = EXTERNAL_WEIGHTS in unsupported
+        check_model(self.subgraphs, self.signatures, tensors, nodes, is_external)
 
     def __repr__(self) -> str:
         return f"<Graph of {self.data.size:,} bytes, {len(self.subgraphs)} subgraphs>"
@@ -100,30 +107,25 @@ class Graph:
         )
 
 
-def _read_subgraphs(
-    reader: Reader, vector: Array, tensors: TensorReader, nodes: NodeReader
+def _make_subgraphs(
+    reader: Reader, tables: Array, columns: dict[str, Array], tensors: TensorTable, nodes: NodeTable
 ) -> tuple[Subgraph, ...]:
-    tables = reader.children(vector)[0]
-    if not tables.size:
-        raise ModelError("The model has no subgraph, so there is nothing to run. Export it again.")
-    columns = reader.tables(tables, schema.SUBGRAPH)
-    parts = []
-    for field, part in (("tensors", tensors), ("operators", nodes)):
-        positions, counts = reader.children(columns[field])
-        indices = [index for count in counts.tolist() for index in range(count)]
-        parts.append(split(tuple(part.read(positions, indices)), counts))
-    return tuple(
+    subgraphs = tuple(
         map(
             Subgraph,
             range(tables.size),
             reader.strings(columns["name"]),
-            parts[0],
+            split(tuple(tensors.tensors), tensors.counts),
             reader.tuples(columns["inputs"]),
             reader.tuples(columns["outputs"]),
-            parts[1],
+            split(tuple(nodes.nodes), nodes.counts),
             tables.tolist(),
         )
     )
+    for subgraph in subgraphs:
+        if not all(map(attrgetter("table"), subgraph.tensors + subgraph.operators)):
+            subgraph.table = 0  # the file does not describe it as we do
+    return subgraphs
 
 
 def _read_signatures(reader: Reader, vector: Array) -> dict[str, SignatureDef]:

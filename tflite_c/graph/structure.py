@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,22 +17,38 @@ from .operators import CUSTOM
 if TYPE_CHECKING:
     from .sparsity import Sparsity
 
-# Where a tensor's quantization is stored: the file, its scales, its zero points, count and axis.
-StoredQuantization = tuple[Array, int, int, int, int]
+# Where a tensor's quantization is in the file: its scales, its zero points, their count and axis.
+StoredQuantization = tuple[int, int, int, int]
+_NO_FILE = np.zeros(0, np.uint8)
 
 
 class Blockwise(NamedTuple):
-    """Quantization with a scale for each run of `block_size` values along the last axis."""
+    """Quantization with a scale for each run of `block_size` values along the last axis.
+
+    A `block_shape` takes the place of `block_size`, and gives a block's length along each axis.
+    """
 
     scales: int  # a tensor's index
     zero_points: int  # a tensor's index, or -1 for zeros
     block_size: int
+    block_shape: Shape | None = None
+
+    def lengths(self, rank: int) -> Shape:
+        """A block's length along each axis."""
+        return self.block_shape or (*[1] * (rank - 1), self.block_size)
+
+    def counts(self, shape: Shape) -> Shape:
+        """The number of blocks along each axis. The last may be cut short."""
+        pairs = zip(shape, self.lengths(len(shape)), strict=True)
+        return tuple(-(-size // length) for size, length in pairs)
 
 
 class TensorInfo:
-    """A tensor as the model declares it."""
+    """A tensor as the model declares it. Its name and quantization are read when asked for."""
 
     __slots__ = (
+        "_file",
+        "_name",
         "_quantization",
         "blockwise",
         "buffer",
@@ -39,7 +56,6 @@ class TensorInfo:
         "element",
         "index",
         "is_variable",
-        "name",
         "shape",
         "shape_signature",
         "sparsity",
@@ -49,7 +65,7 @@ class TensorInfo:
     def __init__(
         self,
         index: int,
-        name: str,
+        name: str | int,
         shape: Shape,
         shape_signature: Shape,
         element: ElementType,
@@ -60,13 +76,15 @@ class TensorInfo:
         blockwise: Blockwise | None = None,
         buffer: int = 0,
         table: int = 0,
+        file: Array = _NO_FILE,
     ) -> None:
         self.index = index
-        self.name = name
+        self._name = name  # or its position in `file`
+        self._file = file
         self.shape = shape
         self.shape_signature = shape_signature or shape
         self.element = element
-        self.data = data  # a constant's stored bytes
+        self.data = data  # a constant's stored bytes, aligned for its type
         self._quantization = quantization
         self.is_variable = is_variable
         self.sparsity = sparsity
@@ -76,6 +94,15 @@ class TensorInfo:
 
     def __repr__(self) -> str:
         return f"<TensorInfo {self.index} {self.name!r} {self.element}{list(self.shape)}>"
+
+    @property
+    def name(self) -> str:
+        name = self._name
+        if isinstance(name, str):
+            return name
+        file = self._file.data
+        size = name and int.from_bytes(file[name : name + 4], "little")
+        return str(file[name + 4 : name + 4 + size], "utf-8", "replace")
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -99,19 +126,20 @@ class TensorInfo:
         stored = self._quantization
         if stored is None:
             return 0, 0
-        return (len(stored.scales), stored.axis) if isinstance(stored, Quantization) else stored[3:]
+        return (len(stored.scales), stored.axis) if isinstance(stored, Quantization) else stored[2:]
 
     @property
     def quantization(self) -> Quantization | None:
         stored = self._quantization
         if stored is None or isinstance(stored, Quantization):
             return stored
-        file, scales, zero_points, count, axis = stored
-        return Quantization(
-            np.frombuffer(file, np.float32, count, scales),
-            np.frombuffer(file, np.int64, count, zero_points),
+        scales, zero_points, count, axis = stored
+        self._quantization = Quantization(
+            np.frombuffer(self._file, np.float32, count, scales),
+            np.frombuffer(self._file, np.int64, count, zero_points),
             axis,
         )
+        return self._quantization
 
     def value(self) -> Array:
         """A constant's elements as they are stored (not dequantized): dense and read-only."""
@@ -129,7 +157,7 @@ class TensorInfo:
 
     def replace(self, **changes: Any) -> TensorInfo:
         """A copy with other constructor arguments. A new shape is also the new signature."""
-        fields = {name.lstrip("_"): getattr(self, name) for name in self.__slots__}
+        fields = dict(zip(_TENSOR_ARGUMENTS, _tensor_values(self), strict=True))
         if changes.keys() - {"index"}:
             fields["table"] = 0
         if "data" in changes:
@@ -137,6 +165,10 @@ class TensorInfo:
         if "shape" in changes:
             fields["shape_signature"] = ()
         return TensorInfo(**fields | changes)
+
+
+_TENSOR_ARGUMENTS = [name.lstrip("_") for name in TensorInfo.__slots__]
+_tensor_values = attrgetter(*TensorInfo.__slots__)
 
 
 class Options(Mapping[str, Any]):

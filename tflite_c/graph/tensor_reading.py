@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from ..dtypes import BY_SCHEMA_CODE, VARIANT, Array, ElementType
+from ..dtypes import BY_SCHEMA_CODE, STRING, VARIANT, Array, ElementType
 from . import schema
-from .flatbuffer import UNKNOWN_FIELDS, Reader, damaged
+from .flatbuffer import UNKNOWN_FIELDS, Reader, damaged, first_equals, indices_within, records
+from .quantization_reading import Quantizations
 from .source import aligned_copy
 from .sparsity import read_sparsities
-from .structure import Blockwise, StoredQuantization, TensorInfo
+from .structure import TensorInfo
 
 MAX_RANK = 32  # the most that every supported NumPy can hold
+SMALL_BYTES = 8 * MAX_RANK  # a constant of axes or sizes has no more
 EXTERNAL_WEIGHTS = "weights in external files"
 
-_OTHER_DETAILS = {1: "custom quantization", 3: "multi-axis quantization"}
 _ALIGNMENTS = np.ones(256, np.int64)  # by a type's code
 _ALIGNMENTS[list(BY_SCHEMA_CODE)] = [element.alignment for element in BY_SCHEMA_CODE.values()]
 
@@ -35,22 +38,30 @@ class Buffers:
         self.sizes = np.where(self.is_behind, columns["size"], reader.lengths(inline, 1))
         if (self.starts < 0).any() or (self.sizes < 0).any():
             raise damaged("a buffer has a negative offset or size")
-        spans = list(zip(self.starts.tolist(), self.sizes.tolist(), strict=True))
-        reader.require_within(max(map(sum, spans), default=0))
-        file = reader.data
-        self.contents = [file[start : start + size] if size else None for start, size in spans]
+        self.contents: list[Array | None] = [None] * self.tables.size
+        filled, file = self.sizes.nonzero()[0], reader.data
+        for index, start, size in np.array(
+            [filled, self.starts[filled], self.sizes[filled]]
+        ).T.tolist():
+            if start + size > file.size:
+                reader.require_within(start + size)
+            self.contents[index] = file[start : start + size]
         if columns[UNKNOWN_FIELDS].any():
             unsupported.add("buffer fields from a newer schema")
 
-    def align(self, indices: Array, type_codes: Array) -> None:
-        """Copy the buffers whose address does not suit the type of a tensor that uses them."""
-        used = indices != 0
-        indices, alignments = indices[used], _ALIGNMENTS[type_codes[used]]
-        addresses = self.starts[indices] + self._reader.data.ctypes.data % 8
-        for index in set(indices[addresses % alignments != 0].tolist()):
+    def for_tensors(self, indices: Array, type_codes: Array) -> tuple[list[Array | None], Array]:
+        """Each tensor's bytes and their number. Those whose address misfits the type are copied."""
+        count = max(len(self.contents), 1)
+        if ((indices < 0) | (indices >= count)).any():
+            raise damaged(f"a tensor names a buffer outside the {count} that exist")
+        sizes = np.append(0, self.sizes[1:])[indices]  # the library never reads buffer 0
+        filled = indices[sizes != 0]
+        addresses = self.starts[filled] + self._reader.data.ctypes.data % 8
+        for index in set(filled[addresses % _ALIGNMENTS[type_codes[sizes != 0]] != 0].tolist()):
             if (data := self.contents[index]) is not None:
                 self._reader.spend(data.size)
                 self.contents[index] = aligned_copy(data)
+        return list(map([None, *self.contents[1:]].__getitem__, indices.tolist())), sizes
 
     def as_bytes(self, index: int) -> bytes:
         data = self.contents[index]
@@ -62,6 +73,21 @@ def _newer_element(code: int) -> ElementType:
     return type(VARIANT)(f"type_{code}", code, -1, object)
 
 
+class TensorTable(NamedTuple):
+    """The tensors of all subgraphs, one after another, and the columns that checks work on.
+
+    Tensors of one kind have the same type, shape, number and axis of scales, and number of stored
+    bytes. They also have the same scale and zero point if there is only one, and the same bytes if
+    there are few. Layers repeat, so even a large model has few kinds.
+    """
+
+    tensors: list[TensorInfo]
+    counts: Array  # by subgraph
+    kinds: Array  # the row of the first tensor of the same kind
+    has_value: Array  # whether it is a constant or a variable
+    odd_scales: list[int]  # the rows that have a scale that is negative or not finite
+
+
 class TensorReader:
     """Reads the tensors of all subgraphs at once, noting features that no library here honours."""
 
@@ -70,89 +96,72 @@ class TensorReader:
         self._buffers = buffers
         self._unsupported = unsupported
 
-    def read(self, tables: Array, indices: list[int]) -> list[TensorInfo]:
+    def read(self, vectors: Array) -> TensorTable:
         reader = self._reader
+        tables, counts = reader.children(vectors)
         columns = reader.tables(tables, schema.TENSOR)
         if columns[UNKNOWN_FIELDS].any():
             self._unsupported.add("tensor fields from a newer schema")
         if columns["external_buffer"].any():
             self._unsupported.add(EXTERNAL_WEIGHTS)
-        shapes = reader.tuples(columns["shape"])
-        if max(map(len, shapes), default=0) > MAX_RANK:
-            raise damaged(f"a tensor has more than {MAX_RANK} dimensions")
-        buffers = columns["buffer"].tolist()
-        count = max(len(self._buffers.contents), 1)
-        if buffers and not 0 <= min(buffers) <= max(buffers) < count:
-            raise damaged(f"a tensor names a buffer outside the {count} that exist")
-        self._buffers.align(columns["buffer"], columns["type"])
-        contents = [None, *self._buffers.contents[1:]]  # the library never reads buffer 0
-        quantizations, blockwise = self._quantizations(columns["quantization"])
-        sparse = columns["sparsity"]
+        reader.check_blobs(columns["name"])
+        shapes, signatures = (reader.tuples(columns[name]) for name in ("shape", "shape_signature"))
+        types, buffers, sparse = columns["type"], columns["buffer"], columns["sparsity"]
+        contents, sizes = self._buffers.for_tensors(buffers, types)
         sparsities = read_sparsities(reader, sparse[sparse != 0]) if sparse.any() else {}
-        return list(
+        quantized = Quantizations(reader, columns["quantization"], self._unsupported)
+        is_variable = columns["is_variable"] != 0
+        tensors = list(
             map(
                 TensorInfo,
-                indices,
-                reader.strings(columns["name"]),
+                indices_within(counts),
+                columns["name"].tolist(),
                 shapes,
-                reader.tuples(columns["shape_signature"]),
-                self._elements(columns["type"].tolist()),
-                [contents[buffer] for buffer in buffers],
-                quantizations,
-                (columns["is_variable"] != 0).tolist(),
-                map(sparsities.get, sparse.tolist()),
-                blockwise,
-                buffers,
+                signatures,
+                self._elements(types.tolist()),
+                contents,
+                quantized.affine,
+                is_variable.tolist(),
+                map(sparsities.get, sparse.tolist()) if sparsities else repeat(None),
+                quantized.blockwise,
+                buffers.tolist(),
                 tables.tolist(),
+                repeat(reader.data),
             )
         )
+        is_unique = (sparse != 0) | (types == STRING.schema_code) | quantized.in_blocks
+        small_buffers = buffers * ((sizes > 0) & (sizes <= SMALL_BYTES))
+        traits = records(
+            types * 2 + is_variable,
+            sizes,
+            np.where(is_unique, -np.arange(1, tables.size + 1), small_buffers),
+            *quantized.traits,
+        )
+        kinds = np.array(first_equals(zip(traits, shapes, signatures, strict=True)), np.int64)
+        is_loose = np.zeros(kinds.size, bool)
+        for row in (kinds == np.arange(kinds.size)).nonzero()[0].tolist():
+            is_loose[row] = _tightened(tensors[row]) is not tensors[row]
+        for row in is_loose[kinds].nonzero()[0].tolist():
+            tensors[row] = _tightened(tensors[row])
+        return TensorTable(tensors, counts, kinds, (sizes > 0) | is_variable, quantized.odd_scales)
 
     def _elements(self, codes: list[int]) -> list[ElementType]:
         newer = {code: _newer_element(code) for code in set(codes) - BY_SCHEMA_CODE.keys()}
         self._unsupported.update(f"{element} tensors" for element in newer.values())
-        elements = BY_SCHEMA_CODE | newer
-        return [elements[code] for code in codes]
+        return list(map((BY_SCHEMA_CODE | newer).__getitem__, codes))
 
-    def _quantizations(
-        self, positions: Array
-    ) -> tuple[list[StoredQuantization | None], list[Blockwise | None]]:
-        reader = self._reader
-        affine: list[StoredQuantization | None] = [None] * positions.size
-        blockwise: list[Blockwise | None] = [None] * positions.size
-        rows = positions.nonzero()[0]
-        columns = reader.tables(positions[rows], schema.QUANTIZATION)
-        if columns[UNKNOWN_FIELDS].any():
-            self._unsupported.add("quantization fields from a newer schema")
-        for kind in set(columns["details_type"].tolist()) - {0, schema.IN_BLOCKS}:
-            self._unsupported.add(_OTHER_DETAILS.get(kind, "quantization from a newer schema"))
-        in_blocks = columns["details_type"] == schema.IN_BLOCKS
-        if in_blocks.any():
-            for row, blocks in zip(
-                rows[in_blocks].tolist(), self._blocks(columns["details"][in_blocks]), strict=True
-            ):
-                blockwise[row] = blocks
-        if not columns["scale"].any():
-            return affine, blockwise
 
-        scales, counts = reader.items(columns["scale"], "f")
-        if ((reader.lengths(columns["zero_point"], 8) != counts) & (counts != 0)).any():
-            raise damaged("a quantized tensor has unequal numbers of scales and zero points")
-        if not np.isfinite(scales).all() or (scales < 0).any():
-            raise damaged("a quantization scale is negative or not finite")
-        zero_points = reader.items(columns["zero_point"] * (counts != 0), "q")[0]
-        if (zero_points != zero_points.astype(np.int32)).any():
-            raise damaged("a quantization zero point does not fit in 32 bits")
-        stored = np.array(
-            [rows, columns["scale"] + 4, columns["zero_point"] + 4, counts, columns["axis"]]
-        )
-        for row, at, zeros_at, count, axis in stored.T[(counts != 0) & ~in_blocks].tolist():
-            affine[row] = (reader.data, at, zeros_at, count, axis)
-        return affine, blockwise
-
-    def _blocks(self, positions: Array) -> list[Blockwise]:
-        if not positions.all():
-            raise damaged("a blockwise-quantized tensor lacks its parameters")
-        columns = self._reader.tables(positions, schema.BLOCKWISE)
-        if columns[UNKNOWN_FIELDS].any() or self._reader.lengths(columns["block_shape"], 4).any():
-            self._unsupported.add("blockwise quantization with a block shape")
-        return list(map(Blockwise, *(columns[name].tolist() for name in Blockwise._fields)))
+def _tightened(tensor: TensorInfo) -> TensorInfo:
+    """Mend what LiteRT tolerates, so that neither an engine nor a rewrite meets it."""
+    shape, signature, data = tensor.shape, tensor.shape_signature, tensor.data
+    if len(shape) > MAX_RANK:
+        raise damaged(f"a tensor has more than {MAX_RANK} dimensions")
+    if signature is not shape and (len(signature) != len(shape) or min(signature) < -1):
+        # It cannot say which axes may change.
+        any_size = (-1,) * len(shape) if min(signature) < 0 else shape
+        tensor = tensor.replace(shape_signature=any_size)
+    if data is not None and not tensor.sparsity and min(shape, default=0) >= 0:
+        needed = tensor.element.byte_size(tensor.size)
+        if needed is not None and needed < data.size:  # kernels would copy the surplus too
+            tensor = tensor.replace(data=data[:needed] if needed else None)
+    return tensor

@@ -1,43 +1,72 @@
-"""What the library takes on trust, checked before it sees the model."""
+"""What the libraries take on trust, checked before they see the model.
+
+Tensors and nodes are checked once for each kind (see `TensorTable`), so a check of one may depend
+only on what its kind fixes.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..calls import callees_first, calling_nodes
+import numpy as np
+
+from ..calls import CALLERS, order_callees_first
 from ..flatbuffer import damaged
-from ..structure import SignatureDef, Subgraph
+from ..node_reading import NodeTable
+from ..structure import Node, SignatureDef, Subgraph
+from ..tensor_reading import TensorTable
 from .control_flow import call_problem
-from .dataflow import check_dataflow
+from .dataflow import Dataflow
 from .faults import fault
 from .kernels import kernel_problem
 from .options import options_problem
-from .tensors import tensor_problem
+from .tensors import scales_problem, tensor_problem
 
 
 def check_model(
-    subgraphs: Sequence[Subgraph], signatures: Mapping[str, SignatureDef], external_weights: bool
+    subgraphs: Sequence[Subgraph],
+    signatures: Mapping[str, SignatureDef],
+    tensors: TensorTable,
+    nodes: NodeTable,
+    external_weights: bool,
 ) -> None:
-    sound_options: set[int] = set()
-    for subgraph in subgraphs:
-        tensors = subgraph.tensors
-        for tensor in tensors:
-            if problem := tensor_problem(tensor, tensors):
-                raise fault(subgraph, tensor, problem)
-        check_dataflow(subgraph, external_weights)
-        for node in subgraph.operators:
-            if id(node.options) not in sound_options:
-                if problem := options_problem(node.options):
-                    raise fault(subgraph, node, problem)
-                sound_options.add(id(node.options))
-            if problem := kernel_problem(node, tensors):
-                raise fault(subgraph, node, problem)
-    callees_first(subgraphs)
-    for subgraph in subgraphs:
-        for node in calling_nodes(subgraph.operators):
-            if problem := call_problem(node, subgraph, subgraphs):
-                raise fault(subgraph, node, problem)
+    flow = Dataflow(subgraphs, tensors, nodes)
+    for row in (tensors.kinds == np.arange(tensors.kinds.size)).nonzero()[0].tolist():
+        subgraph, tensor = flow.tensor(row)
+        if problem := tensor_problem(tensor, subgraph.tensors):
+            raise fault(subgraph, tensor, problem)
+    for row in dict(zip(nodes.kinds.tolist(), range(nodes.kinds.size), strict=True)).values():
+        if problem := options_problem(nodes.nodes[row].options):
+            raise fault(*flow.node(row), problem)
+    for row in flow.distinct_nodes():
+        subgraph, node = flow.node(row)
+        if problem := kernel_problem(node, subgraph.tensors):
+            raise fault(subgraph, node, problem)
+    flow.check(external_weights)
+    for row, readers in flow.readers(tensors.odd_scales).items():
+        subgraph, tensor = flow.tensor(row)
+        if problem := scales_problem(tensor, readers, subgraph.tensors):
+            raise fault(subgraph, tensor, problem)
+    is_caller = np.zeros(max(CALLERS) + 2, bool)
+    is_caller[list(CALLERS)] = True
+    callers = list(map(flow.node, is_caller.take(nodes.codes, mode="clip").nonzero()[0].tolist()))
     _check_signatures(subgraphs, signatures)
+    _check_calls(subgraphs, callers, {0, *(entry.subgraph for entry in signatures.values())})
+
+
+def _check_calls(
+    subgraphs: Sequence[Subgraph], callers: list[tuple[Subgraph, Node]], entries: set[int]
+) -> None:
+    callees: list[list[int]] = [[] for _ in subgraphs]
+    for subgraph, node in callers:
+        callees[subgraph.index] += node.called_subgraphs
+    order_callees_first(callees)
+    for subgraph, node in callers:
+        if problem := call_problem(node, subgraph, subgraphs):
+            raise fault(subgraph, node, problem)
+        # These resize the inputs of what they call, which here would be the user's arrays.
+        if node.name in ("WHILE", "IF") and entries.intersection(node.called_subgraphs):
+            raise fault(subgraph, node, "calls a subgraph that is also an entry point")
 
 
 def _check_signatures(
@@ -46,12 +75,6 @@ def _check_signatures(
     for key, index, _, _ in signatures.values():
         if not 0 <= index < len(subgraphs):
             raise damaged(f"signature {key!r} names subgraph {index}, which does not exist")
-    entries = {0, *(signature.subgraph for signature in signatures.values())}
-    for subgraph in subgraphs if len(subgraphs) > 1 else ():
-        for node in calling_nodes(subgraph.operators):
-            # These resize the inputs of what they call, which here would be the user's arrays.
-            if node.name in ("WHILE", "IF") and entries.intersection(node.called_subgraphs):
-                raise fault(subgraph, node, "calls a subgraph that is also an entry point")
     ends = {
         index: (set(subgraphs[index].inputs), set(subgraphs[index].outputs))
         for index in {signature.subgraph for signature in signatures.values()}

@@ -5,17 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from ...dtypes import INT4, INT8, INT16, INT32, UINT8
-from ..operators import CODES
+from ...dtypes import INT2, INT4, INT8, INT16, INT32, UINT4, UINT8
+from ..operators import CODES, operator_spec
 from ..structure import Node, TensorInfo
 from .tensors import LARGE, MAX_ELEMENTS, STALE_FACTOR, range_problem
 from .types import COMPARISONS, FILTERS, type_problem
 
 _Tensors = Sequence[TensorInfo]
 _NARROW = (INT8, UINT8, INT16)
+_NEED_SCALES = (*_NARROW, INT4, UINT4, INT2)
 
 
 def kernel_problem(node: Node, tensors: _Tensors) -> str | None:
+    inputs, spec = node.inputs, operator_spec(node.code)
+    if spec is None:
+        return None
+    if not (len(inputs) in spec.input_counts and len(node.outputs) in spec.output_counts):
+        return f"cannot have {len(inputs)} inputs and {len(node.outputs)} outputs"
+    for position, index in enumerate(inputs if -1 in inputs else ()):
+        if index == -1 and position not in spec.optional_inputs:
+            return f"lacks its input {position}"
     if problem := type_problem(node, tensors):
         return problem
     for check in _CHECKS.get(node.code, ()):
@@ -31,7 +40,7 @@ def _filter(node: Node, tensors: _Tensors) -> str | None:
         return "has an operand without channels"
     if node.name == "DEPTHWISE_CONV_2D" and len(node.inputs) < 3:
         return "lacks its bias"
-    if weights.element in (*_NARROW, INT4) and not (weights.channels[0] or weights.blockwise):
+    if weights.element in _NEED_SCALES and not (weights.channels[0] or weights.blockwise):
         return "has integer weights without quantization"
     if not weights.is_constant:
         return None
@@ -54,7 +63,7 @@ def _rescaling(node: Node, tensors: _Tensors) -> str | None:
     if output.element not in _NARROW:
         return None
     quantization = output.quantization
-    if quantization is None:
+    if quantization is None or quantization.per_channel:
         return None
     low, high = output.element.limits()
     scale = float(quantization.scales[0])
@@ -104,7 +113,7 @@ def _requantizing(node: Node, tensors: _Tensors) -> str | None:
 def _scale(tensor: TensorInfo) -> float:
     """0 for none, or for one that float32 arithmetic would turn into 0 or infinity."""
     quantization = tensor.quantization
-    scale = float(quantization.scales[0]) if quantization else 0
+    scale = quantization.scale if quantization and not quantization.per_channel else 0
     return scale if 1e-30 < scale < 1e30 else 0
 
 
@@ -160,7 +169,7 @@ def _densify(node: Node, tensors: _Tensors) -> str | None:
 
 def _dequantize(node: Node, tensors: _Tensors) -> str | None:
     source, result = tensors[node.inputs[0]], tensors[node.outputs[0]]
-    if source.element in (*_NARROW, INT4) and not (source.is_quantized or source.blockwise):
+    if source.element in _NEED_SCALES and not (source.is_quantized or source.blockwise):
         return "has an integer input without quantization"
     if source.is_constant and source.size != result.size:
         return f"turns weights of shape {list(source.shape)} into {list(result.shape)}"

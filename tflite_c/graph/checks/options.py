@@ -6,7 +6,7 @@ import math
 
 from ..structure import Options
 
-_STEP = range(1, 2**16)
+_STEP = range(1, 2**16)  # kernels multiply by these, or keep them in 16 bits
 _POSITIVE = range(1, 2**31)
 _AXIS = range(-32, 33)
 _RANGES = {
@@ -19,11 +19,14 @@ _RANGES = {
     "depth_multiplier": range(2**31),  # 0 leaves it to the shapes
     "radius": range(2**30),
 }
+_POOL_RANGES = _RANGES | dict.fromkeys(("stride_w", "stride_h"), range(1, 2**30))
 
 
 def options_problem(options: Options) -> str | None:
+    ranges = _POOL_RANGES if "filter_width" in options else _RANGES
     for name, value in options.items():
-        if name in _RANGES and value not in _RANGES[name]:
+        # StableHLO's operators have lists by some of these names.
+        if name in ranges and isinstance(value, int) and value not in ranges[name]:
             return f"has the option {name} = {value}, or lacks its options"
         if isinstance(value, float) and math.isnan(value):
             return f"has the option {name} = NaN"

@@ -86,6 +86,11 @@ def type_problem(node: Node, tensors: Sequence[TensorInfo]) -> str | None:
         return None
     if (source, result) == (INT16, INT8) and node.name in ("MUL", "FULLY_CONNECTED"):
         return None
+    if (source, result) == (FLOAT16, FLOAT32) and node.name in ("MEAN", "SUM"):
+        return None  # XNNPACK computes these, and the default kernels refuse them
+    is_blockwise = node.name == "FULLY_CONNECTED" and tensors[inputs[1]].blockwise
+    if is_blockwise and source in (INT8, FLOAT16, FLOAT32) and result in (FLOAT16, FLOAT32):
+        return None
     is_quantized_sum = node.name == "ADD" and tensors[node.outputs[0]].is_quantized
     if is_quantized_sum and {source, result} in ({FLOAT32, INT8}, {FLOAT32, UINT8}):
         return None  # old files call some sums float32, and the kernel corrects that

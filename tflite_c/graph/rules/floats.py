@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...dtypes import FLOAT16, FLOAT32, Array
+from ...dtypes import FLOAT16, FLOAT32, Array, Shape
 from ...errors import ModelError
 from ...quantization import Quantization
-from ..structure import Node, TensorInfo
+from ..structure import Blockwise, Node, TensorInfo
 from .site import Site
 
 # The positions of the data, the weights and the bias.
@@ -132,21 +132,31 @@ def _float_constant(site: Site, tensor: TensorInfo) -> int:
 def _real_bytes(site: Site, tensor: TensorInfo) -> Array:
     key: object = None
     if blocks := tensor.blockwise:
-        key = blocks.block_size, *(id(site.tensors[i].data) for i in blocks[:2] if i >= 0)
+        key = blocks[2:], tensor.shape, *(id(site.tensors[i].data) for i in blocks[:2] if i >= 0)
     elif quantization := tensor.quantization:
         key = quantization.scales.tobytes(), quantization.zero_points.tobytes(), quantization.axis
     return site.shared_bytes(tensor, ("real", key), lambda: FLOAT32.encode(_real(site, tensor)))
+
+
+def _per_element(per_block: Array, blocks: Blockwise, shape: Shape) -> Array:
+    """Shaped to broadcast against the tensor or, if it has no block shape, its rows of blocks."""
+    if not blocks.block_shape:
+        return per_block.reshape(-1, 1)
+    owners = (np.arange(n) // length for n, length in zip(shape, blocks.block_shape, strict=True))
+    return per_block.reshape(blocks.counts(shape))[np.ix_(*owners)]
 
 
 def _real(site: Site, tensor: TensorInfo) -> Array:
     """In float32 and in place, since weights can be large. Only the product rounds."""
     values = tensor.value().astype(np.float32)
     if blocks := tensor.blockwise:
-        values = values.reshape(-1, blocks.block_size)
         scales, zero_points = (
-            site.tensors[index].value().reshape(-1, 1) if index >= 0 else np.zeros(1)
+            _per_element(site.tensors[index].value(), blocks, tensor.shape)
+            if index >= 0
+            else np.zeros(1)
             for index in blocks[:2]
         )
+        values = values if blocks.block_shape else values.reshape(-1, blocks.block_size)
     elif is_quantized(tensor) and (quantization := tensor.quantization):
         scales, zero_points = _along_axis(quantization, values.ndim)
     else:
