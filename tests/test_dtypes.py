@@ -42,3 +42,9 @@ def test_float8_rounds_to_the_nearest_and_ties_to_even(element):
     assert_array_equal(element.encode((low + high) / 2), codes + codes % 2)
     with pytest.raises(DTypeError, match="too large"):
         as_array(np.float32([1e5]), element, "x")
+
+
+@pytest.mark.parametrize("text", [b"", b"a", b"a\0\0", b"\0\0", b"a\0b"])
+def test_a_single_string_keeps_its_trailing_nuls(text):
+    for value in (text, np.bytes_(text), np.array(text), np.array(text, object)):
+        assert as_array(value, dtypes.STRING, "x").item() == text

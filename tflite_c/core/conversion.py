@@ -119,7 +119,10 @@ def _check_range(array: Array, element: ElementType, label: str) -> None:
 
 
 def _as_strings(value: Any, label: str) -> Array:
-    # NumPy's own string types would drop trailing NULs.
+    # NumPy's own string types drop trailing NULs. A 0-d array has no padding, so its NULs are data,
+    # except that NumPy stores b"" as one NUL.
+    if isinstance(value, np.ndarray) and value.dtype.kind == "S" and not value.ndim:
+        value = value.tobytes() if value.itemsize > 1 else value.item()
     strings = np.array(value, dtype=object, order="C")
     flat = strings.reshape(-1)
     for position, item in enumerate(flat):
