@@ -1,4 +1,4 @@
-"""Unmodified programs give the same results on us as on the real tflite-runtime 2.14.
+"""Unmodified programs give the same results through the shims as on Google's packages.
 
 Opt-in: docs/migration.md tells how to make the two environments.
 """
@@ -17,7 +17,7 @@ PYTHONS = {"ours": "TFLITE_C_TEST_PROGRAMS_PYTHON", "google": "TFLITE_C_TEST_RUN
 @pytest.mark.skipif(
     not all(map(os.environ.get, PYTHONS.values())), reason=f"needs {' and '.join(PYTHONS.values())}"
 )
-@pytest.mark.parametrize("program", ["openwakeword", "basic_pitch"])
+@pytest.mark.parametrize("program", ["openwakeword", "basic_pitch", "birdnet"])
 def test_same_results(program, tmp_path):
     results = []
     for runtime, variable in PYTHONS.items():
