@@ -1,21 +1,26 @@
 """Pool's throughput beside LiteRT's. Usage: python benchmarks/throughput.py [PART ...]
 
-The parts are batch, workers and linearity; the default is all of them.
+The parts are batch, lengths, workers and linearity; the default is all of them.
 """
 
 import statistics
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import harness
 import numpy as np
 
 import tflite_c as tfl
 from tflite_c.core.threads import usable_cores
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.builders import ModelBuilder
 
 DENSE = ["mlperf_tiny/ad01_fp32.tflite", "tflite_micro/hello_world_float.tflite"]
 OVER_1_MS = [
@@ -82,6 +87,78 @@ def batch():
         harness.report(f"{name}, over LiteRT's best", gain([models / name], "best"), at_least=5)
 
 
+def text_encoder(layers=6, width=384, heads=12, words=30_522):
+    """A sentence encoder of MiniLM's size, with random weights, for any number of tokens."""
+    m, rng = ModelBuilder(), np.random.default_rng(0)
+
+    def op(name, *inputs, shape=(1, -1, width), **options):
+        """Lists and floats among `inputs` become constants."""
+        inputs = [x if isinstance(x, int) else m.constant(x) for x in inputs]
+        return m.op(name, inputs, m.tensor(None, np.abs(shape), signature=shape), **options)
+
+    def dense(x, size_in=width, size=width):
+        weights = rng.standard_normal((size, size_in), np.float32) / size_in**0.5
+        bias = np.zeros(size, np.float32)
+        shape = 1, -1, size
+        return op("FULLY_CONNECTED", x, weights, bias, shape=shape, keep_num_dims=True, version=5)
+
+    def normalized(x):
+        mean = partial(op, "MEAN", shape=(1, -1, 1), keep_dims=True)
+        centred = op("SUB", x, mean(x, [2]))
+        variance = op("ADD", mean(op("SQUARE", centred), [2]), [1e-6], shape=(1, -1, 1))
+        return op("MUL", centred, op("RSQRT", variance, shape=(1, -1, 1)))
+
+    by_token, by_head = (1, -1, heads, width // heads), (1, heads, -1, width // heads)
+    tokens = m.input("tokens", [1, 1], "int32", signature=[1, -1])
+    x = op("GATHER", rng.standard_normal((words, width), np.float32), tokens)
+    for _ in range(layers):
+        parts = [op("RESHAPE", dense(x), list(by_token), shape=by_token) for _ in range(3)]
+        query, key, value = (op("TRANSPOSE", part, [0, 2, 1, 3], shape=by_head) for part in parts)
+        scores = op("BATCH_MATMUL", query, key, shape=(1, heads, -1, -1), adj_y=True)
+        scores = op("MUL", scores, [(width / heads) ** -0.5], shape=(1, heads, -1, -1))
+        attention = op("SOFTMAX", scores, shape=(1, heads, -1, -1))
+        mixed = op("BATCH_MATMUL", attention, value, shape=by_head)
+        mixed = op("RESHAPE", op("TRANSPOSE", mixed, [0, 2, 1, 3], shape=by_token), [1, -1, width])
+        x = normalized(op("ADD", x, dense(mixed)))
+        hidden = op("GELU", dense(x, size=4 * width), shape=(1, -1, 4 * width))
+        x = normalized(op("ADD", x, dense(hidden, size_in=4 * width)))
+    m.output(op("MEAN", x, [1], shape=(1, width)))
+    return m.build()
+
+
+def compare_lengths(path, sequences):
+    interpreter = harness.litert(path)
+    index, run = interpreter.get_input_details()[0]["index"], harness.three_calls(interpreter)
+
+    def resize_and_run(sequence):
+        interpreter.resize_tensor_input(index, sequence.shape)
+        interpreter.allocate_tensors()
+        return run(sequence)
+
+    with tfl.Pool(path) as pool:
+        for sequence, (result,) in zip(sequences, pool.map(sequences[:8]), strict=False):
+            np.testing.assert_allclose(result, resize_and_run(sequence), 1e-2, 1e-2)
+        contenders = {
+            "LiteRT": partial(loop_over, resize_and_run, sequences),
+            "map": lambda: list(pool.map(sequences)),
+        }
+        times = harness.interleave(contenders, rest=0.005)
+    label = f"{len(sequences)} lengths on {path.stem} ({times['map']:.2f} s), over LiteRT's default"
+    harness.report(label, times["LiteRT"] / times["map"], at_least=1.8)
+
+
+def lengths():
+    """`map` on sequences of 8 to 128 tokens. The target is for two cores."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(8, 129, 500)
+    exported = harness.models_dir().parent / "exports" / "attention_any_length_dr8.tflite"
+    compare_lengths(exported, [rng.random((1, size, 128), np.float32) for size in sizes])
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "minilm_sized.tflite")
+        built.write_bytes(text_encoder())
+        compare_lengths(built, [rng.integers(0, 30_000, (1, size), np.int32) for size in sizes])
+
+
 def workers():
     for name in OVER_1_MS:
         model = tfl.Model(harness.models_dir() / name)
@@ -121,7 +198,7 @@ def linearity():
 
 
 if __name__ == "__main__":
-    parts = {"batch": batch, "workers": workers, "linearity": linearity}
+    parts = {"batch": batch, "lengths": lengths, "workers": workers, "linearity": linearity}
     for part in sys.argv[1:] or parts:
         parts[part]()
     harness.finish()
