@@ -1,7 +1,7 @@
 """The inputs and outputs of one callable subgraph.
 
 They live in NumPy's memory, which the library is pointed at. So a view of them can never dangle,
-and it stays live when the native interpreter is replaced.
+and it stays live when the session is replaced.
 """
 
 from __future__ import annotations
@@ -13,76 +13,81 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import RESOURCE, STRING, VARIANT, Array, Shape
-from ..engines.shared._ffi import ffi
-from ..engines.shared.context import tensor_values
-from ..engines.shared.guards import guard_nodes
-from ..engines.shared.session import Session
-from ..engines.shared.shape_check import Verdict
-from ..engines.tflite.subgraphs import NativeSubgraph
-from ..errors import RunError, ShapeError
+from ..errors import ShapeError
 from ..graph import Subgraph, TensorInfo
 from ..graph.source import aligned_bytes
+from .engine import AllocatedSubgraph, Session, ShapePlan
 
-_LARGE_OUTPUT = 1 << 20
-_ALL = slice(None)
-
-
-def closed_lane() -> list[Any]:
-    """A lane holds all that `run` needs for one input and one output; see `Stage.open_lane`."""
-    return [None] * 6
+_NOTHING = np.empty(0)
 
 
-class Stage:
+class FastPath:
+    """All that `run` needs for one input and one output. It is closed while `dtype` is None."""
+
+    __slots__ = ("copy_output", "dtype", "input", "invoke", "shape")
+
+    def __init__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.dtype: np.dtype[Any] | None = None
+        self.shape: Shape = ()
+        self.input: Array = _NOTHING
+        self.invoke: Callable[[], int] = int
+        self.copy_output: Callable[[], Array] = _NOTHING.copy
+
+
+class IOBuffers:
     def __init__(self, subgraph: Subgraph) -> None:
         self.subgraph = subgraph
         self.shapes = {index: subgraph.tensors[index].shape for index in subgraph.inputs}
-        self.native: NativeSubgraph | None = None  # None until allocated at these shapes
-        self.inner_shapes: list[Shape] | None = None  # of all tensors, once someone asks
+        self.native: AllocatedSubgraph | None = None  # None until allocated at these shapes
+        self.inner_shapes: Sequence[Shape] | None = None  # of all tensors, once someone asks
         # While there are results: for each output, a function that copies it.
         self.copiers: dict[int, Callable[[], Array]] = {}
-        self.large_results: list[int] = []  # that are quicker to hand over than to copy
-        self.handed_over = False  # whether `run` gave the user the arrays of the last results
-        self.may_hand_over = True
-        # Set while an invoke needs nothing but this call. The hot paths go by it.
+        # Set while an inference needs nothing but this call. The hot paths go by it.
         self.quick_invoke: Callable[[], int] | None = None
         self.inputs: dict[int, Array] = {}  # those that NumPy stores as the library does
-        # The same inputs as bytes, with their dtypes and shapes: the quickest way to fill them.
-        self.slots: dict[int, tuple[Any, np.dtype[Any], Shape]] = {}
-        self._lanes: list[list[Any]] = []
+        self.outputs: dict[int, Array] = {}  # those that the library writes straight into
         self._encoded_inputs: dict[int, Array] = {}
-        self._outputs: dict[int, Array] = {}
-        self._bound_outputs: set[int] = set()
+        self._output_memory: dict[int, Array] = {}  # outlasts an allocation, for the views' sake
         self._views: dict[int, Array] = {}
+        self._fast_paths: list[FastPath] = []
         for index, shape in self.shapes.items():
             self._new_input(subgraph.tensors[index], shape)
 
     def unallocate(self) -> None:
         self.forget_results()
-        self.native, self.inner_shapes, self._bound_outputs = None, None, set()
-        self.handed_over = False
+        self.native, self.inner_shapes, self.outputs = None, None, {}
 
     def forget_results(self) -> None:
-        self._slow_down()
-        self.copiers, self.large_results = {}, []
+        self._close_fast_paths()
+        self.copiers = {}
 
-    def open_lane(self, lane: list[Any], source: int, result: int, outputs_type: type) -> None:
-        """Fill `lane` for as long as `quick_invoke` holds, if these tensors allow it."""
-        if self.quick_invoke and source in self.slots:
-            self._lanes.append(lane)
-            lane[:] = *self.slots[source], self.quick_invoke, self.copiers[result], outputs_type
+    def open_fast_path(self, path: FastPath, source: int, result: int) -> None:
+        """Fill `path` for as long as `quick_invoke` holds, if these tensors allow it."""
+        if self.quick_invoke and source in self.inputs:
+            self._fast_paths.append(path)
+            path.input, path.shape = self.inputs[source], self.shapes[source]
+            path.invoke, path.copy_output = self.quick_invoke, self.copiers[result]
+            path.dtype = path.input.dtype
 
     def copy_in(self, indices: Sequence[int], values: Sequence[Any]) -> bool:
-        """Set inputs from arrays that need no conversion. False means that some do."""
+        """Set inputs from arrays that need no conversion. If any does, set none, and say so."""
         if self._views and len(values) > 1:  # one value may be a view of another input
             return False
-        try:
-            for index, value in zip(indices, values):  # noqa: B905 (strict= is slow)
-                memory, dtype, shape = self.slots[index]
-                if value.dtype is not dtype or value.shape != shape:
-                    return False
-                memory[_ALL] = value
-        except (KeyError, AttributeError, TypeError, ValueError, BufferError):
-            return False
+        inputs = self.inputs
+        for index, value in zip(indices, values):  # noqa: B905 (strict= is slow)
+            array = inputs.get(index)
+            if (
+                array is None
+                or type(value) is not np.ndarray
+                or value.dtype is not array.dtype
+                or value.shape != array.shape
+            ):
+                return False
+        for index, value in zip(indices, values):  # noqa: B905
+            inputs[index][...] = value
         return True
 
     def set_shapes(self, shapes: Mapping[int, Shape]) -> None:
@@ -91,7 +96,7 @@ class Stage:
             if shape != self.shapes[index]:
                 self._new_input(self.subgraph.tensors[index], shape)
 
-    def copy_inputs(self, other: Stage) -> None:
+    def copy_inputs(self, other: IOBuffers) -> None:
         self.set_shapes(other.shapes)
         for index in other.inputs | other._encoded_inputs:
             self.write(index, other.read_input(index))
@@ -101,90 +106,41 @@ class Stage:
             if self.subgraph.tensors[index].is_variable:
                 array[...] = _initial_value(self.subgraph.tensors[index], array.shape)
 
-    def is_resized(self) -> bool:
-        return any(shape != self.subgraph.tensors[i].shape for i, shape in self.shapes.items())
-
     def known_shape(self, index: int) -> Shape | None:
         """The shape of an input, or of an output that no invoke can change."""
-        if index in self._bound_outputs:
-            return tuple(self._outputs[index].shape)
-        return self.shapes.get(index)
+        output = self.outputs.get(index)
+        return self.shapes.get(index) if output is None else output.shape
 
     def overlaps_inputs(self, array: Array) -> bool:
         return bool(self._views) and any(
-            np.may_share_memory(array, slot) for slot in self.inputs.values()
+            np.may_share_memory(array, own) for own in self.inputs.values()
         )
 
-    def bind_inputs(self, session: Session) -> NativeSubgraph:
-        """Give the library these shapes and this memory."""
-        native = session.subgraph(self.subgraph.index)
-        for index in self.subgraph.outputs:
-            if index not in self.shapes:
-                native.unbind(index)
-        session.resize(self.subgraph.index, self.shapes)
-        for index, memory in (self.inputs | self._encoded_inputs).items():
-            native.bind(index, memory)
-        return native
-
-    def allocate(self, session: Session, verdict: Verdict) -> NativeSubgraph:
-        """`verdict` is what the default kernels make of the present shapes."""
-        if session.packed_weights is not None:
-            session.packed_weights.finalize()
-        native = self.bind_inputs(session)
-        session.reporter.check(native.allocate(), "The model's tensors could not be allocated.")
-        native.check_output_types()
-        guard_nodes(session, self.subgraph.index, data_dependent=verdict.data_dependent)
-        # An output that may grow during an invoke stays the library's.
-        if not native.dynamic_types():
-            for index, shape in verdict.output_shapes.items():
-                if session.uses_xnnpack and (found := native.shape(index)) != shape:
-                    raise RunError(f"It gave tensor {index} shape {found}, not {shape}.")
-            for index in self._bindable_outputs(native):
-                self._bind_output(index, native)
+    def allocate(self, session: Session, plan: ShapePlan) -> AllocatedSubgraph:
+        native = session.allocate(plan, self.inputs | self._encoded_inputs)
+        for index, shape in native.fixed_outputs(has_run=False).items():
+            self.bind_output(index, self._output(index, shape), native)
         self.native = native
         return native
 
-    def collect_results(self, native: NativeSubgraph) -> None:
-        """Finish an invoke. Views of outputs that stayed the library's get a copy."""
-        # A variable's handle only puts off the planning until the first invoke.
-        if not self._bound_outputs and native.dynamic_types() == {RESOURCE.c_code}:
-            for index in self._bindable_outputs(native):
-                self._mirror(index, native)
-                self._bind_output(index, native)
-        mirrored = self._views.keys() - self._bound_outputs - self.shapes.keys()
+    def bind_output(self, index: int, memory: Array, native: AllocatedSubgraph) -> None:
+        native.bind(index, memory)
+        self.outputs[index] = memory
+
+    def collect_results(self, native: AllocatedSubgraph, *, is_repeatable: bool) -> None:
+        """Finish an inference. Views of outputs that stayed the library's get a copy."""
+        if not self.outputs:
+            for index in native.fixed_outputs(has_run=True):
+                self.bind_output(index, self._mirror(index, native), native)
+        mirrored = self._views.keys() - self.outputs.keys() - self.shapes.keys()
         for index in mirrored:
             self._mirror(index, native)
         self.copiers = {index: self._copier(index, native) for index in self.subgraph.outputs}
-        if self.may_hand_over and not self._views:  # a view needs its memory to stay
-            sizes = ((index, self._outputs[index].nbytes) for index in self._bound_outputs)
-            self.large_results = [index for index, size in sizes if size >= _LARGE_OUTPUT]
-        self.quick_invoke = None if mirrored else native.invoke
+        self.quick_invoke = native.invoke if is_repeatable and not mirrored else None
 
     def result(self, index: int) -> Array:
         """Spares the copy of an output where its memory is ours. Read it before the next invoke."""
-        return self._outputs[index] if index in self._bound_outputs else self.copiers[index]()
-
-    def hand_over(self, indices: Sequence[int]) -> list[Array]:
-        """These outputs, the large ones without a copy.
-
-        Those are replaced as late as possible, to reuse their memory if the user has let go.
-        """
-        assert self.native is not None
-        large = self.large_results
-        uncopied = {index: self._outputs[index] for index in large}
-        results = [uncopied.pop(i) if i in uncopied else self.copiers[i]() for i in indices]
-        self.forget_results()
-        self.handed_over, self._bound_outputs = True, self._bound_outputs.difference(large)
-        for index in large:
-            del self._outputs[index]
-            self.native.unbind(index)
-        return results
-
-    def replace_handed_over(self) -> None:
-        if self.handed_over and self.native is not None:
-            for index in self._bindable_outputs(self.native):
-                self._bind_output(index, self.native)
-            self.handed_over = False
+        return self.outputs[index] if index in self.outputs else self.copiers[index]()
 
     def write(self, index: int, values: Array) -> None:
         """Set an input to values that have its dtype and shape."""
@@ -203,76 +159,72 @@ class Stage:
         return self.subgraph.tensors[index].element.decode(raw, self.shapes[index])
 
     def input_view(self, index: int) -> Array:
-        return self._lend(index, self.inputs[index])
+        return self._views.setdefault(index, self.inputs[index].view())
 
-    def output_view(self, index: int, native: NativeSubgraph) -> Array:
+    def output_view(self, index: int, native: AllocatedSubgraph) -> Array:
         array = self._output(index, native.shape(index))
-        if index not in self._bound_outputs:
-            self._slow_down()
+        if index not in self.outputs:
+            self._close_fast_paths()
             if index in self.copiers:
                 self._mirror(index, native)
-        return self._lend(index, array)
-
-    def _lend(self, index: int, array: Array) -> Array:
-        self.large_results = []
         return self._views.setdefault(index, array.view())
 
-    def _bindable_outputs(self, native: NativeSubgraph) -> list[int]:
-        return [
-            index
-            for index in self.subgraph.outputs
-            if self.subgraph.tensors[index].element.plain
-            and index not in self.shapes
-            and native.is_bindable(index)
-        ]
+    def _mirror(self, index: int, native: AllocatedSubgraph) -> Array:
+        values = native.read(index)
+        memory = self._output(index, values.shape)
+        memory[...] = values
+        return memory
 
-    def _bind_output(self, index: int, native: NativeSubgraph) -> None:
-        native.bind(index, self._output(index, native.shape(index)))
-        self._bound_outputs.add(index)
-
-    def _mirror(self, index: int, native: NativeSubgraph) -> None:
-        values = tensor_values(native.context.tensor(index))
-        self._output(index, values.shape)[...] = values
-
-    def _copier(self, index: int, native: NativeSubgraph) -> Callable[[], Array]:
-        if index in self._bound_outputs:
-            return self._outputs[index].copy
-        tensor, context = self.subgraph.tensors[index], native.context
+    def _copier(self, index: int, native: AllocatedSubgraph) -> Callable[[], Array]:
+        if index in self.outputs:
+            return self.outputs[index].copy
+        tensor, read = self.subgraph.tensors[index], native.read
         if tensor.is_constant and index not in self.shapes:
             return lambda: tensor.value().copy()
-        return lambda: tensor_values(context.tensor(index)).copy()
+        return lambda: read(index).copy()
 
-    def _slow_down(self) -> None:
+    def _close_fast_paths(self) -> None:
         self.quick_invoke = None
-        for lane in self._lanes:
-            lane[:] = closed_lane()
-        self._lanes.clear()
+        for path in self._fast_paths:
+            path.close()
+        self._fast_paths.clear()
 
     def _new_input(self, tensor: TensorInfo, shape: Shape) -> None:
         # Each branch ends in one assignment, which Ctrl-C cannot split.
         index = tensor.index
         self._retire_view(index)
         if tensor.element.plain:
-            array = _aligned(shape, tensor.dtype)
+            array = aligned_array(shape, tensor.dtype)
             if tensor.is_constant or tensor.is_variable:
                 array[...] = _initial_value(tensor, shape)
-            slot = ffi.buffer(ffi.from_buffer(array)), array.dtype, shape
-            self.inputs[index], self.slots[index], self.shapes[index] = array, slot, shape
+            self.inputs[index], self.shapes[index] = array, shape
         elif tensor.element not in (RESOURCE, VARIANT):
             memory = _encoded(tensor, np.full(shape, _initial_value(tensor, shape), tensor.dtype))
             self._encoded_inputs[index], self.shapes[index] = memory, shape
 
     def _output(self, index: int, shape: Shape) -> Array:
-        if index not in self._outputs or self._outputs[index].shape != shape:
+        memory = self._output_memory.get(index)
+        if memory is None or memory.shape != shape:
             self._retire_view(index)
-            dtype = self.subgraph.tensors[index].dtype
-            self._outputs[index] = _aligned(shape, dtype, zeroed=not self.handed_over)
-        return self._outputs[index]
+            memory = aligned_array(shape, self.subgraph.tensors[index].dtype)
+            self._output_memory[index] = memory
+        return memory
 
     def _retire_view(self, index: int) -> None:
         """Writing to a view that the model no longer reads must not pass in silence."""
         if index in self._views:
             self._views.pop(index).flags.writeable = False
+
+
+def aligned_array(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Zeros that the library can use in place."""
+    size = math.prod(shape) * dtype.itemsize
+    try:
+        return np.ndarray(shape, dtype, aligned_bytes(size))
+    except MemoryError:
+        raise ShapeError(
+            f"Shape {shape} needs {size:,} bytes, which this process cannot have. Use less."
+        ) from None
 
 
 def _initial_value(tensor: TensorInfo, shape: Shape) -> Array | bytes | int:
@@ -285,16 +237,6 @@ def _initial_value(tensor: TensorInfo, shape: Shape) -> Array | bytes | int:
 
 def _encoded(tensor: TensorInfo, values: Array) -> Array:
     encoded = tensor.element.encode(values)
-    memory = _aligned(encoded.shape, encoded.dtype)
+    memory = aligned_array(encoded.shape, encoded.dtype)
     memory[...] = encoded
     return memory
-
-
-def _aligned(shape: Shape, dtype: np.dtype[Any], *, zeroed: bool = True) -> Array:
-    size = math.prod(shape) * dtype.itemsize
-    try:
-        return np.ndarray(shape, dtype, aligned_bytes(size, zeroed=zeroed))
-    except MemoryError:
-        raise ShapeError(
-            f"Shape {shape} needs {size:,} bytes, which this process cannot have. Use less."
-        ) from None

@@ -1,4 +1,4 @@
-"""What happens to live engines when the process forks or exits."""
+"""What happens to live executors when the process forks or exits."""
 
 from __future__ import annotations
 
@@ -6,25 +6,27 @@ import atexit
 import ctypes
 import os
 import weakref
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-if TYPE_CHECKING:
-    from .executor import Engine
 
-engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+class _Executor(Protocol):
+    def after_fork(self) -> None: ...
+
+
+executors: weakref.WeakSet[_Executor] = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    for engine in list(engines):
-        engine.after_fork()
+    for executor in list(executors):
+        executor.after_fork()
 
 
 @atexit.register
 def _outlive_python() -> None:
     """A daemon thread may still be inside the library while Python frees its last objects."""
-    for engine in list(engines):
-        if not hasattr(engine, "idle"):
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+    for executor in list(executors):
+        if not hasattr(executor, "idle"):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(executor))
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,4 +1,4 @@
-"""How an interpreter, its signatures and its tensors reach their engine, one call at a time."""
+"""How an interpreter, its signatures and its tensors reach their executor, one call at a time."""
 
 from __future__ import annotations
 
@@ -6,39 +6,39 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ..errors import BusyError, ClosedError, StateError
-from .executor import Engine
+from .executor import Executor
 
 T = TypeVar("T")
 
 
-class Link:
-    """Closing deletes `engine`. A running call has its own reference, so it finishes safely.
+class ExecutorRef:
+    """Closing deletes `executor`. A running call has its own reference, so it finishes safely.
 
-    A call claims the engine by deleting its `idle` attribute, which is atomic, and restores it in
+    A call claims the executor by deleting its `idle` attribute, which is atomic, and restores it in
     a `finally`. No signal handler can run in between, whereas Ctrl-C can strand a lock. The hot
     paths spell out what `call` does, since one more call would cost a tenth of a small inference.
     """
 
-    __slots__ = ("engine",)
+    __slots__ = ("executor",)
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, executor: Executor) -> None:
+        self.executor = executor
 
-    def call(self, work: Callable[[Engine], T]) -> T:
+    def call(self, work: Callable[[Executor], T]) -> T:
         try:
-            engine = self.engine
-            del engine.idle
+            executor = self.executor
+            del executor.idle
         except AttributeError:
             raise self.refusal() from None
         try:
-            return work(engine)
+            return work(executor)
         finally:
-            engine.idle = True
+            executor.idle = True
 
-    def unclaimed(self) -> Engine:
-        """The engine, for what is safe beside a running call."""
+    def unclaimed(self) -> Executor:
+        """The executor, for what is safe beside a running call."""
         try:
-            return self.engine
+            return self.executor
         except AttributeError:
             raise self.refusal() from None
 
@@ -52,10 +52,10 @@ class Link:
 
     @property
     def closed(self) -> bool:
-        return not hasattr(self, "engine")
+        return not hasattr(self, "executor")
 
     def close(self) -> None:
         try:
-            del self.engine
+            del self.executor
         except AttributeError:
             return

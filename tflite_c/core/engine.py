@@ -1,0 +1,142 @@
+"""What the core asks of an engine. Only Python and NumPy objects pass through here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from ..dtypes import Array, Shape
+from ..errors import DelegateError
+from ..graph import Graph, Node, Subgraph
+
+DEFAULT_KERNELS = "default"
+XNNPACK = "XNNPACK"
+
+
+class XNNPackError(DelegateError):
+    """XNNPACK failed on a graph that the default kernels may still run."""
+
+
+class ShapePlan(NamedTuple):
+    """Input shapes that a subgraph can take, and what follows from them."""
+
+    subgraph: int
+    inputs: Mapping[int, Shape]  # by tensor index
+    outputs: Mapping[int, Shape]  # those that are known before an inference
+    data_dependent: bool  # whether some shape is known only during one
+    terms: Hashable  # the engine's own notes on how it must run them
+
+
+class Step(NamedTuple):
+    """One entry of an execution plan: a node, or a delegate's partition."""
+
+    backend: str
+    partition: int | None
+    nodes: tuple[Node, ...]  # of the rewritten model
+
+
+class Allocation(NamedTuple):
+    """The library's account of a tensor's memory, in the lower-case names of common.h."""
+
+    type: str  # "custom" for inputs and outputs, which live in NumPy's memory
+    strategy: str
+    address_stability: str
+    data_stability: str
+    data_known_step: str
+    shape_known_step: str
+
+
+class Engine(Protocol):
+    """One model, loaded for one library with one interpreter's settings."""
+
+    graph: Graph  # as the file has it
+    subgraphs: Sequence[Subgraph]  # with any kept tensors among the outputs
+    name: str
+    reason: str  # why it was chosen
+    is_stateful: bool  # whether a session can hold state
+    resize_clears_state: bool  # as it does where there are only variable tensors
+    survives_fork: bool  # whether a session can go on in a forked child
+
+    def check(self, subgraph: int, shapes: Mapping[int, Shape]) -> ShapePlan:
+        """Raises `ShapeError` if the subgraph cannot take these input shapes."""
+
+    def inner_shapes(self, subgraph: int, shapes: Mapping[int, Shape]) -> Sequence[Shape]:
+        """The shape of every tensor. A session cannot tell those inside XNNPACK."""
+
+    def open(self, plans: Sequence[ShapePlan], *, fall_back: bool, profiled: bool) -> Session:
+        """`fall_back` leaves XNNPACK out."""
+
+    def require_cancellation(self) -> None: ...
+
+
+class Session(Protocol):
+    """One native interpreter."""
+
+    subgraphs: Sequence[Subgraph]  # after the rewrites
+    rewrites: tuple[str, ...]
+    uses_xnnpack: bool
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether allocating would finalize a weights cache that others may still join."""
+
+    def accepts(self, plan: ShapePlan) -> bool:
+        """Whether this session can go on with these shapes."""
+
+    def allocate(self, plan: ShapePlan, inputs: Mapping[int, Array]) -> AllocatedSubgraph:
+        """Resize a subgraph, with its inputs in this memory."""
+
+    def failure(self) -> BaseException:
+        """Why the last invoke failed."""
+
+    def cancel(self) -> None: ...
+
+    def steps(self) -> dict[int, dict[int, Step]]:
+        """For each subgraph, what an invoke runs, in order, by the library's node index."""
+
+    def profiler(self) -> Profiler:
+        """Only a session that was opened as `profiled` has one."""
+
+
+class AllocatedSubgraph(Protocol):
+    """A subgraph that is ready to run. Tensors go by index."""
+
+    invoke: Callable[[], int]  # returns 0 for success
+
+    def fixed_outputs(self, *, has_run: bool) -> Mapping[int, Shape]:
+        """The outputs whose shapes no invoke can change, which may therefore be bound."""
+
+    def bind(self, index: int, memory: Array) -> None:
+        """Have an input or a fixed output live in NumPy's memory."""
+
+    def shape(self, index: int) -> Shape: ...
+
+    def read(self, index: int) -> Array:
+        """The values, in the library's memory. Copy them before the next call."""
+
+    def write(self, index: int, stored: Array) -> None: ...
+
+    def allocation(self, index: int) -> Allocation: ...
+
+
+BEGIN, END, KERNEL = range(3)
+# Events, four fields each: nanoseconds, then one of BEGIN, node, subgraph; END, 0, 0; or KERNEL,
+# name, microseconds. It is flat, as a tuple for each would set off the garbage collector.
+Recording = list[Any]
+
+
+class Profiler(Protocol):
+    """Records when each node of a session runs, and the times of XNNPACK's kernels."""
+
+    most_events: int  # in one inference; with more, it is cancelled
+    overflowed: bool
+    resizing_subgraphs: set[int]  # those that prepare nodes anew in each inference
+
+    def take(self) -> Recording:
+        """The events since the last call."""
+
+    def event_cost(self, recordings: Sequence[Recording]) -> float:
+        """The nanoseconds that recording adds between one event and the next."""
+
+    def without_kernel_times(self) -> AbstractContextManager[None]: ...
