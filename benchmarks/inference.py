@@ -37,7 +37,7 @@ CNNS = [
 
 def bare_invoke(net):
     """TfLiteInterpreterInvoke on `net`'s own native interpreter, with nothing around it."""
-    return net._link.engine.stages[0].native.invoke
+    return net._ref.executor.buffers[0].native.invoke
 
 
 def kernels():

@@ -15,3 +15,7 @@ int dladdr(const void* address, Dl_info* info);
 // The heap that the library's tensors and arrays live on.
 void* realloc(void* memory, size_t size);
 void free(void* memory);
+
+// Stand in for callbacks that must cost nothing.
+size_t strlen(const char* text);
+int abs(int value);

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tflite_c.engines.litert.library import is_bundled
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -31,6 +33,15 @@ def pytest_runtest_call():
         if lack and sys.platform == "win32":
             pytest.skip(f"the library {lack[0]}")
         raise
+
+
+@pytest.fixture(params=["tflite", "litert"])
+def engine(request, monkeypatch):
+    """Runs a test on each engine, its child processes too."""
+    if request.param == "litert" and not is_bundled():
+        pytest.skip("this platform has no libLiteRt")
+    monkeypatch.setenv("TFLITE_C_ENGINE", request.param)
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,7 @@ def test_variable_operators_on_public_models(run_python, data_dir):
 def test_interpreters_of_one_model_share_packed_weights():
     model, settings = tfl.Model(models.dense()), tfl.XNNPack(tfl.WeightsCache(size=1 << 16))
     nets = [tfl.Interpreter(source, xnnpack=settings) for source in (model, model, models.dense())]
-    packed = [net._link.engine.session.packed_weights for net in nets]
+    packed = [net._ref.executor.session.packed_weights for net in nets]
     assert packed[0] is packed[1] is not packed[2]
 
 

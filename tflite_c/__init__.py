@@ -1,9 +1,10 @@
-"""Run TensorFlow Lite models through the real C API and XNNPACK."""
+"""Run TensorFlow Lite models through the TFLite C API or Google's current runtime, and XNNPACK."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .engines.shared.library import Library
+from .engines.tflite.library import load_library
 from .errors import (
     ArgumentError,
     BusyError,
@@ -25,22 +26,13 @@ from .errors import (
     TFLiteError,
     UnsupportedError,
 )
-
-# Importing makes no garbage, and looking for some would take a fifth of the time.
-_was_collecting = gc.isenabled()
-gc.disable()
-try:
-    from .engines.tflite.library import Library, load_library
-    from .interpreter import Interpreter
-    from .model import Model
-    from .quantization import Quantization
-    from .runner import Outputs
-    from .signature import Signature
-    from .tensor import Tensor
-    from .xnnpack import WeightsCache, XNNPack
-finally:
-    if _was_collecting:
-        gc.enable()
+from .interpreter import Interpreter
+from .model import Model
+from .quantization import Quantization
+from .runner import Outputs
+from .signature import Signature
+from .tensor import Tensor
+from .xnnpack import WeightsCache, XNNPack
 
 __version__ = "0.1.0"
 

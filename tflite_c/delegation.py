@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from .core.executor import Engine
-from .engines.shared._ffi import ffi
-from .engines.shared.context import Context, integers
-from .engines.shared.reporter import address
-from .engines.shared.session import Session
-from .graph import Node
+from .core.engine import DEFAULT_KERNELS, XNNPACK, Step
+from .core.executor import Executor
+from .graph import Node, Subgraph
 from .graph.calls import reachable
 
-DEFAULT = "default"
-XNNPACK = "XNNPACK"
+__all__ = ["DEFAULT_KERNELS", "XNNPACK", "Delegation", "Placement", "delegation_of"]
 
 
 class Placement(NamedTuple):
@@ -31,7 +28,7 @@ class Placement(NamedTuple):
     @property
     def delegate(self) -> str | None:
         """The delegate that runs all of this node, if one does."""
-        return self.backends[0] if self.where in set(self.backends) - {DEFAULT} else None
+        return self.backends[0] if self.where in set(self.backends) - {DEFAULT_KERNELS} else None
 
     @property
     def removed(self) -> bool:
@@ -55,7 +52,11 @@ class Delegation(NamedTuple):
     @property
     def share(self) -> float:
         """The delegated part of the nodes that run, from 0 to 1. A split node counts in part."""
-        parts = [1 - n.backends.count(DEFAULT) / len(n.backends) for n in self.nodes if n.backends]
+        parts = [
+            1 - n.backends.count(DEFAULT_KERNELS) / len(n.backends)
+            for n in self.nodes
+            if n.backends
+        ]
         return sum(parts) / len(parts) if parts else 0.0
 
     @property
@@ -66,7 +67,7 @@ class Delegation(NamedTuple):
     @property
     def left(self) -> tuple[Placement, ...]:
         """The nodes that the default kernels run, wholly or in part."""
-        return tuple(node for node in self.nodes if DEFAULT in node.backends)
+        return tuple(node for node in self.nodes if DEFAULT_KERNELS in node.backends)
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, for JSON."""
@@ -95,41 +96,19 @@ class Delegation(NamedTuple):
         )
 
 
-class Step(NamedTuple):
-    """One entry of an execution plan: a node, or a delegate's partition."""
-
-    backend: str
-    partition: int | None
-    nodes: tuple[Node, ...]  # of the rewritten model
-
-
-def delegation_of(engine: Engine, subgraph: int) -> Delegation:
+def delegation_of(executor: Executor, subgraph: int) -> Delegation:
     # A library that applies XNNPACK on its own does so at the first allocation.
-    engine.allocate(engine.stages[subgraph])
-    session = engine.session
+    executor.allocate(executor.buffers[subgraph])
+    session, file = executor.session, executor.engine.graph.subgraphs
     assert session is not None
-    called = reachable(session.program.subgraphs, [subgraph]) & session.contexts.keys() - {subgraph}
-    return _delegation(session, subgraph)._replace(
-        called=tuple(_delegation(session, index) for index in sorted(called))
+    steps = session.steps()
+    called = sorted(reachable(session.subgraphs, [subgraph]) & steps.keys() - {subgraph})
+    return _delegation(file[subgraph], steps[subgraph].values())._replace(
+        called=tuple(_delegation(file[index], steps[index].values()) for index in called)
     )
 
 
-def plan_of(session: Session, subgraph: int) -> dict[int, Step]:
-    """What an invoke runs, in order, by the library's node index."""
-    context, nodes = session.contexts[subgraph], session.program.subgraphs[subgraph].operators
-    steps, partitions = {}, 0
-    for index in context.plan():
-        if index < len(nodes):
-            steps[index] = Step(DEFAULT, None, (nodes[index],))
-        else:
-            members = tuple(nodes[i] for i in _replaced(context, index, len(nodes)))
-            steps[index] = Step(_delegate_name(context, index), partitions, members)
-            partitions += 1
-    return steps
-
-
-def _delegation(session: Session, subgraph: int) -> Delegation:
-    steps = plan_of(session, subgraph).values()
+def _delegation(subgraph: Subgraph, steps: Collection[Step]) -> Delegation:
     parts: dict[int, list[Step]] = {}
     for step in steps:
         for node in step.nodes:
@@ -140,27 +119,5 @@ def _delegation(session: Session, subgraph: int) -> Delegation:
         first = next((step.partition for step in own if step.partition is not None), None)
         return Placement(node.index, node.name, tuple(step.backend for step in own), first)
 
-    nodes = session.program.graph.subgraphs[subgraph].operators
     partitions = sum(step.partition is not None for step in steps)
-    return Delegation(subgraph, tuple(map(placement, nodes)), partitions)
-
-
-def _replaced(context: Context, index: int, count: int) -> list[int]:
-    """The model's nodes that node `index` runs. Those from `count` up are delegates' kernels."""
-    if index < count:
-        return [index]
-    data = context.node(index)[0].builtin_data
-    parameters = ffi.cast("TfLiteDelegateParams *", data)
-    # Either form is followed at once by its list of nodes, which tells them apart.
-    if address(parameters.nodes_to_replace) != address(parameters + 1):
-        parameters = ffi.cast("TfLiteOpaqueDelegateParams *", data)
-    members = integers(parameters.nodes_to_replace)
-    return [node for member in members for node in _replaced(context, member, count)]
-
-
-def _delegate_name(context: Context, index: int) -> str:
-    pointer = context.node(index)[1].custom_name
-    name: str = ffi.string(pointer).decode(errors="replace") if pointer else ""
-    if name == "TfLiteXNNPackDelegate":
-        return XNNPACK
-    return "delegate" if name in ("", DEFAULT) else name
+    return Delegation(subgraph.index, tuple(map(placement, subgraph.operators)), partitions)

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import math
-import os
 from collections.abc import Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
-from .core.executor import Engine
-from .core.link import Link
+from .core.claim import ExecutorRef
+from .core.engine import EngineInfo
+from .core.executor import Executor
 from .core.named import find, positions_by_name
-from .core.threads import default_threads, thread_count
-from .dtypes import Shape
-from .engines.shared.plugins import DelegatePlugin, OperatorPlugin
-from .engines.shared.program import Program, Programs
-from .engines.shared.session import Settings
-from .engines.tflite.library import Library, load_library
+from .core.threads import thread_count
+from .engines.choice import LibrarySource, Request, load_engine
+from .engines.shared.library import Library
+from .engines.shared.plugins import DelegatePlugin, OperatorPlugin, check_identity
+from .engines.shared.settings import Settings
 from .errors import ArgumentError, ShapeError, UnsupportedError
-from .graph import Subgraph, estimate_cost
+from .graph import Graph, Subgraph
+from .graph.operators import CUSTOM
 from .model import ModelSource, as_model
 from .runner import Runner, Shapes, named_tensors
 from .signature import Signature, Signatures
@@ -32,16 +31,19 @@ class Interpreter(Runner):
 
     Args:
         model: A `Model`, or anything that `Model` takes.
-        threads: For XNNPACK and the default kernels alike. None chooses by the model's cost and
-            the cores that this process may use.
+        threads: For XNNPACK and the default kernels alike. None chooses by the engine, the model's
+            cost and the cores that this process may use.
         xnnpack: False for the default kernels, or an `XNNPack` for flags and a weights cache.
         delegates: Applied in order, before XNNPACK.
         operators: Custom operators written in Python.
         shapes: Input shapes, by name or position, to start with.
         keep: Intermediate tensors, by name or index, to append to the outputs.
         float_io: Have `run` quantize its inputs and dequantize its outputs.
-        optimize: False skips the load-time rewrites that only add speed.
-        library: A `Library`, or the path of one.
+        optimize: False skips the load-time rewrites that only add speed, and "exact" skips those
+            that may change an integer result.
+        library: A `Library`, or the path of a TFLite C library. It decides the engine.
+        engine: "tflite" for the TFLite C API, "litert" for Google's current runtime, or "auto".
+        reference_kernels: Run LiteRT's slow, plain kernels, to check others against.
     """
 
     def __init__(
@@ -55,27 +57,23 @@ class Interpreter(Runner):
         shapes: Shapes | None = None,
         keep: Iterable[int | str] = (),
         float_io: bool = False,
-        optimize: bool = True,
-        library: Library | str | os.PathLike[str] | None = None,
+        optimize: bool | str = True,
+        library: LibrarySource = None,
+        engine: str = "auto",
+        reference_kernels: bool = False,
     ) -> None:
         self.model = as_model(model)
-        self.library = load_library(library)
-        graph = self.model.graph
+        graph, ref = self.model.graph, ExecutorRef()
         main = graph.subgraphs[0]
         kept = _tensor_indices(main, keep)
         settings = Settings(
-            xnnpack=_xnnpack_settings(xnnpack),
+            xnnpack=None if reference_kernels else _xnnpack_settings(xnnpack),
             delegates=_all_of(DelegatePlugin, delegates, "delegates"),
+            operators=_with_shipped(graph, _all_of(OperatorPlugin, operators, "operators")),
+            keep=kept,
+            optimize=_optimization(optimize),
+            reference_kernels=bool(reference_kernels),
         )
-        programs = Programs(
-            partial(self.model._program, self.library, kept, shared=self.model is model),
-            optimize=bool(optimize),
-            for_xnnpack=settings.xnnpack is not None
-            and not (settings.delegates or settings.xnnpack.force_fp16),
-        )
-        operators = _with_shipped(programs.first, _all_of(OperatorPlugin, operators, "operators"))
-        engine = Engine(programs, settings)
-        link = Link(engine)
 
         on_main = [signature for signature in graph.signatures.values() if signature.subgraph == 0]
         inputs = [(main.tensors[index].name, index) for index in main.inputs]
@@ -83,20 +81,22 @@ class Interpreter(Runner):
         input_aliases = [pair for signature in on_main for pair in signature.inputs.items()]
         output_aliases = [pair for signature in on_main for pair in signature.outputs.items()]
         super().__init__(
-            link,
+            ref,
             main,
-            named_tensors(link, main, "input", inputs, input_aliases),
-            named_tensors(link, main, "output", outputs, output_aliases),
+            named_tensors(ref, main, "input", inputs, input_aliases),
+            named_tensors(ref, main, "output", outputs, output_aliases),
             float_io=bool(float_io),
         )
 
-        stage = engine.stages[0]
         changes = {} if shapes is None else self._shapes_by_index(shapes)
-        self.threads = self._default_threads(changes) if threads is None else thread_count(threads)
-        engine.settings = settings._replace(threads=self.threads, operators=operators)
-        stage.set_shapes(changes)
+        request = Request(
+            engine, library, None if threads is None else thread_count(threads), changes
+        )
+        ref.executor = executor = Executor(*load_engine(self.model, request, settings))
+        buffers = executor.buffers[0]
+        buffers.set_shapes(changes)
         try:
-            engine.prepare(stage)
+            executor.prepare(buffers)
         except ShapeError:
             # A file stores each dynamic size as 1, which may be invalid. `run` brings real ones.
             if changes or not any(-1 in tensor.shape_signature for tensor in self.inputs):
@@ -107,34 +107,55 @@ class Interpreter(Runner):
         """The model's named entry points."""
         graph = self.model.graph
         return Signatures(
-            (key, Signature(self._link, graph.subgraphs[s.subgraph], s, float_io=self.float_io))
+            (key, Signature(self._ref, graph.subgraphs[s.subgraph], s, float_io=self.float_io))
             for key, s in graph.signatures.items()
         )
 
     @property
     def is_stateful(self) -> bool:
         """Whether one inference can change the result of the next."""
-        return self._link.unclaimed().is_stateful
+        return self._ref.unclaimed().is_stateful
+
+    @property
+    def engine(self) -> str:
+        """ "tflite" or "litert". Under "auto", it may become "litert" when a shape changes."""
+        return self._description.name
+
+    @property
+    def engine_reason(self) -> str:
+        """Why that engine runs the model, as a clause."""
+        return self._description.reason
+
+    @property
+    def library(self) -> Library:
+        library: Library = self._description.library
+        return library
+
+    @property
+    def threads(self) -> int:
+        return self._description.threads
 
     @property
     def rewrites(self) -> tuple[str, ...]:
         """The names of the load-time rewrites that are in effect."""
-        return self._link.unclaimed().program.rewrites
+        executor = self._ref.unclaimed()
+        return (executor.session or executor.engine).rewrites
 
     @property
     def closed(self) -> bool:
-        return self._link.closed
+        return self._ref.closed
 
     def reset(self) -> None:
         """Return to the state of a new interpreter. Shapes, input values and views stay."""
-        self._link.call(Engine.reset)
+        self._ref.call(Executor.reset)
 
     def close(self) -> None:
         """Free the native interpreter, as soon as any running call has finished."""
-        self._link.close()
+        self._last_description = self._description
+        self._ref.close()
 
     def __enter__(self) -> Interpreter:
-        self._link.unclaimed()
+        self._ref.unclaimed()
         return self
 
     def __exit__(self, *_exception: object) -> None:
@@ -146,14 +167,11 @@ class Interpreter(Runner):
     def __repr__(self) -> str:
         return f"<{'closed ' * self.closed}Interpreter of {self.model!r}, {self.threads} thread(s)>"
 
-    def _default_threads(self, shapes: dict[int, Shape]) -> int:
-        graph, tensors = self.model.graph, self._subgraph.tensors
-        growth = max(
-            (math.prod(shape) / (math.prod(tensors[i].shape) or 1) for i, shape in shapes.items()),
-            default=1,
-        )
-        cost = max(estimate_cost(graph, entry) for entry in graph.entries)
-        return default_threads(int(cost * growth))
+    @property
+    def _description(self) -> EngineInfo:
+        """It outlasts `close`, as the engine and its rewritten weights must not."""
+        executor: Executor | None = getattr(self._ref, "executor", None)
+        return self._last_description if executor is None else executor.engine.info
 
 
 def _tensor_indices(subgraph: Subgraph, keys: Iterable[int | str]) -> tuple[int, ...]:
@@ -177,16 +195,25 @@ def _xnnpack_settings(xnnpack: object) -> XNNPack | None:
     return xnnpack
 
 
+def _optimization(optimize: object) -> bool | str:
+    if isinstance(optimize, str) and optimize != "exact":
+        raise ArgumentError(f'optimize must be True, False or "exact", not {optimize!r}.')
+    return optimize if isinstance(optimize, str) else bool(optimize)
+
+
 def _with_shipped(
-    program: Program, operators: tuple[OperatorPlugin, ...]
+    graph: Graph, operators: tuple[OperatorPlugin, ...]
 ) -> tuple[OperatorPlugin, ...]:
     """Adds the package's own custom operators, where the model needs them."""
-    wanted = program.unknown_custom_names({operator.name for operator in operators})
+    for operator in operators:
+        check_identity(operator.name, operator.versions)
+    wanted = {name for name, code, _ in graph.operator_codes if code == CUSTOM}
+    wanted -= {operator.name for operator in operators}
     if not wanted:
         return operators
-    from .operators.shipped import shipped_operators
+    from .operators.shipped import SHIPPED
 
-    return (*operators, *shipped_operators(wanted, program.library))
+    return (*operators, *(operator for operator in SHIPPED if operator.name in wanted))
 
 
 def _all_of(kind: Any, given: Iterable[T], name: str) -> tuple[T, ...]:

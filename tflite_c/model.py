@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import weakref
-from typing import Any, Union
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, Union
 
-from .engines.shared.program import Program
-from .engines.tflite.library import Library
 from .errors import ArgumentError
 from .graph import Graph, SignatureDef, Source, Subgraph, read_graph
 
 ModelSource = Union["Model", Source]
+T = TypeVar("T")
 
 
 class Model:
@@ -31,8 +31,8 @@ class Model:
         else:
             raise ArgumentError("This Model is already read. Pass member= or mmap= with a path.")
         self.path = os.fsdecode(source) if isinstance(source, (str, os.PathLike)) else None
-        self._programs: weakref.WeakValueDictionary[object, Program] = weakref.WeakValueDictionary()
-        self._lasting_programs: set[Program] = set()
+        self._derived: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+        self._lasting: set[object] = set()
 
     @property
     def subgraphs(self) -> tuple[Subgraph, ...]:
@@ -74,27 +74,15 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.path or 'from memory'!r}, {self.graph.data.size:,} bytes>"
 
-    def _program(
-        self,
-        library: Library,
-        keep: tuple[int, ...],
-        optimize: bool,
-        xnnpack: bool,
-        *,
-        shared: bool,
-    ) -> Program:
-        """The form in which `library` runs this model. Interpreters share it."""
-        xnnpack = xnnpack and optimize
-        key = (library, keep, optimize, xnnpack, shared)
-        program = self._programs.get(key)
-        if program is None:
-            program = Program(
-                self.graph, library, keep, optimize=optimize, xnnpack=xnnpack, shared=shared
-            )
-            program = self._programs.setdefault(key, program)
-            if not keep:  # there is no end to the ways to keep, so those go with their users
-                self._lasting_programs.add(program)
-        return program
+    def _shared(self, key: Hashable, make: Callable[[], T], *, lasting: bool) -> T:
+        """What an engine derives from this model, made once for all interpreters. Unless it is
+        `lasting`, it goes with the last of them."""
+        derived: T | None = self._derived.get(key)
+        if derived is None:
+            derived = self._derived.setdefault(key, make())
+            if lasting:
+                self._lasting.add(derived)
+        return derived
 
 
 def as_model(source: ModelSource) -> Model:

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .core.buffers import Stage, closed_lane
+from .core.buffers import FastPath, IOBuffers
+from .core.claim import ExecutorRef
 from .core.conversion import allowed_shapes, as_shape, as_timeout, fits, wrong_shape
-from .core.executor import Engine
-from .core.link import Link
+from .core.executor import Executor
 from .core.named import Named, find, named_type, positions_by_name
 from .dtypes import FLOAT32, Array, Shape
-from .engines.shared.plugins import OptionsPlugin
 from .errors import ArgumentError, DTypeError, ShapeError
 from .graph import Subgraph
 from .tensor import Tensor
@@ -28,14 +27,13 @@ Shapes = Mapping[Any, Iterable[int]]  # by input name or position
 Destinations = Array | Sequence[Array] | Mapping[Any, Array]
 
 _ndarray = np.ndarray
-_ALL = slice(None)
 _NO_INPUT = object()
 
 
 class Runner:
     def __init__(
         self,
-        link: Link,
+        ref: ExecutorRef,
         subgraph: Subgraph,
         inputs: Named[Tensor],
         outputs: Named[Tensor],
@@ -45,7 +43,7 @@ class Runner:
         self.inputs = inputs
         self.outputs = outputs
         self.float_io = float_io
-        self._link = link
+        self._ref = ref
         self._subgraph = subgraph
         self._index = subgraph.index
         self._outputs_type: type[Named[Any]] = type(outputs)
@@ -54,8 +52,8 @@ class Runner:
         # The inputs that arrays can be copied straight into; -1 stands for one that they can't.
         self._input_indices = [-1 if t in self._real_inputs else t.index for t in inputs]
         self._output_indices = [t.index for t in outputs]
-        self._lane = closed_lane()
-        self._has_lane = len(inputs) == len(outputs) == 1 and not float_io
+        self._fast = FastPath()
+        self._has_fast_path = len(inputs) == len(outputs) == 1 and not float_io
 
     def run(
         self,
@@ -70,33 +68,29 @@ class Runner:
         Dynamic dimensions follow the inputs. The results are fresh arrays, or those of `out`.
         """
         try:
-            engine = self._link.engine
-            del engine.idle
+            executor = self._ref.executor
+            del executor.idle
         except AttributeError:
-            raise self._link.refusal() from None
+            raise self._ref.refusal() from None
         try:
-            memory, dtype, shape, invoke, copy_result, outputs_type = self._lane
+            fast = self._fast
             if (
                 type(first) is _ndarray
-                and first.dtype is dtype
-                and first.shape == shape
+                and first.dtype is fast.dtype
+                and first.shape == fast.shape
                 and not more
                 and out is None
                 and timeout is None
             ):
-                try:
-                    memory[_ALL] = first
-                except ValueError:  # not contiguous
-                    pass
-                else:
-                    if not (status := invoke()):
-                        return outputs_type((copy_result(),))  # type: ignore[no-any-return]
-                    stage = engine.stages[self._index]
-                    engine.recover(stage, status)
-                    return self._fresh_results(stage)
-            return self._run(engine, () if first is _NO_INPUT else (first, *more), out, timeout)
+                fast.input[...] = first
+                if not fast.invoke():
+                    return self._outputs_type((fast.copy_output(),))
+                buffers = executor.buffers[self._index]
+                executor.recover(buffers)
+                return self._fresh_results(buffers)
+            return self._run(executor, () if first is _NO_INPUT else (first, *more), out, timeout)
         finally:
-            engine.idle = True
+            executor.idle = True
 
     @property
     def subgraph(self) -> Subgraph:
@@ -106,42 +100,42 @@ class Runner:
     def invoke(self, timeout: float | None = None) -> None:
         """Run the model on what its input tensors hold."""
         try:
-            engine = self._link.engine
-            del engine.idle
+            executor = self._ref.executor
+            del executor.idle
         except AttributeError:
-            raise self._link.refusal() from None
+            raise self._ref.refusal() from None
         try:
-            stage = engine.stages[self._index]
-            invoke = stage.quick_invoke
+            buffers = executor.buffers[self._index]
+            invoke = buffers.quick_invoke
             if invoke is None or timeout is not None:
-                engine.invoke(stage, as_timeout(timeout))
-            elif status := invoke():
-                engine.recover(stage, status)
+                executor.invoke(buffers, as_timeout(timeout))
+            elif invoke():
+                executor.recover(buffers)
         finally:
-            engine.idle = True
+            executor.idle = True
 
     def resize(self, shapes: Shapes) -> None:
         """Give inputs, by name or position, any shapes that the model's operators accept."""
         changes = self._shapes_by_index(shapes)
-        self._link.call(lambda engine: engine.resize(engine.stages[self._index], changes))
+        self._ref.call(lambda executor: executor.resize(executor.buffers[self._index], changes))
 
     def tensor(self, key: int | str) -> Tensor:
         """Any tensor of this subgraph, by the index or name that it has in the file."""
         tensors = self._subgraph.tensors
         positions = self._tensor_positions if isinstance(key, str) else {}
         info = tensors[find(positions, len(tensors), key, "tensor")]
-        return Tensor(self._link, self._index, info, info.name)
+        return Tensor(self._ref, self._index, info, info.name)
 
     def cancel(self) -> None:
         """From another thread, stop the running inference before its next node."""
-        if not self._link.closed:
-            self._link.unclaimed().cancel()
+        if not self._ref.closed:
+            self._ref.unclaimed().cancel()
 
     def delegation(self) -> Delegation:
         """Which node runs where, at the present shapes."""
         from .delegation import delegation_of
 
-        return self._link.call(lambda engine: delegation_of(engine, self._index))
+        return self._ref.call(lambda executor: delegation_of(executor, self._index))
 
     def profile(self, *inputs: Any, runs: int | None = None) -> Profile:
         """Time each operator, on `inputs` or else on what the input tensors hold.
@@ -152,14 +146,15 @@ class Runner:
 
         return profile_of(self, inputs, runs)
 
-    def _twin(self, observers: tuple[OptionsPlugin, ...]) -> Runner:
-        """A runner with these settings, shapes and input values, on an engine of its own."""
-        link = Link(self._link.call(lambda engine: engine.twin(observers)))
+    def _profiled_copy(self) -> Runner:
+        """A runner with these settings, shapes and input values, on an executor of its own."""
+        ref = ExecutorRef()
+        ref.executor = self._ref.call(Executor.profiled_copy)
         inputs, outputs = (
-            type(tensors)(Tensor(link, self._index, t.info, t.name) for t in tensors)
+            type(tensors)(Tensor(ref, self._index, t.info, t.name) for t in tensors)
             for tensors in (self.inputs, self.outputs)
         )
-        return Runner(link, self._subgraph, inputs, outputs, float_io=self.float_io)
+        return Runner(ref, self._subgraph, inputs, outputs, float_io=self.float_io)
 
     @cached_property
     def _tensor_positions(self) -> dict[str, int | None]:
@@ -178,58 +173,59 @@ class Runner:
         }
 
     def _run(
-        self, engine: Engine, inputs: Sequence[Any], out: Any, timeout: float | None
+        self, executor: Executor, inputs: Sequence[Any], out: Any, timeout: float | None
     ) -> Outputs:
-        stage = engine.stages[self._index]
+        buffers = executor.buffers[self._index]
         if timeout is not None:
             timeout = as_timeout(timeout)
+        self._feed(executor, buffers, inputs)
+        if out is not None:
+            return self._run_into(executor, buffers, out, timeout)
+        executor.invoke(buffers, timeout)
+        if self._has_fast_path and self._fast.dtype is None:
+            buffers.open_fast_path(self._fast, self._input_indices[0], self._output_indices[0])
+        return self._fresh_results(buffers)
+
+    def _feed(self, executor: Executor, buffers: IOBuffers, inputs: Sequence[Any]) -> None:
         if len(inputs) < 2 or len(inputs) != len(self.inputs):
             inputs = in_order(self.inputs, inputs)
-        if stage.handed_over:  # new inputs end the chance to restore the last results
-            stage.replace_handed_over()
-        if not stage.copy_in(self._input_indices, inputs):
-            self._convert_and_feed(engine, stage, inputs)
-        if out is not None:
-            return self._run_into(engine, stage, out, timeout)
-        engine.invoke(stage, timeout)
-        if stage.large_results and not self.float_io and engine.can_repeat():
-            return self._outputs_type(stage.hand_over(self._output_indices))
-        if self._has_lane and self._lane[0] is None:
-            stage.open_lane(
-                self._lane, self._input_indices[0], self._output_indices[0], self._outputs_type
-            )
-        return self._fresh_results(stage)
+        if not buffers.copy_in(self._input_indices, inputs):
+            self._convert_and_feed(executor, buffers, inputs)
 
-    def _convert_and_feed(self, engine: Engine, stage: Stage, values: Sequence[Any]) -> None:
+    def _convert_and_feed(
+        self, executor: Executor, buffers: IOBuffers, values: Sequence[Any]
+    ) -> None:
         arrays, changes = {}, {}
         for tensor, value in zip(self.inputs, values, strict=True):
             real = tensor in self._real_inputs
             array = tensor.quantize(value) if real else tensor._converted(value)
-            if len(values) > 1 and stage.overlaps_inputs(array):
+            if len(values) > 1 and buffers.overlaps_inputs(array):
                 array = array.copy()
             arrays[tensor.index] = array
-            present = stage.shapes[tensor.index]
+            present = buffers.shapes[tensor.index]
             if array.shape != present:
                 allowed = allowed_shapes(present, tensor.shape_signature)
                 if not fits(array.shape, allowed):
                     raise wrong_shape(tensor._label, allowed, array.shape)
                 changes[tensor.index] = as_shape(array.shape, f"input {tensor.name!r}")
         if changes:
-            engine.resize(stage, changes)
+            executor.resize(buffers, changes)
         for index, array in arrays.items():
-            stage.write(index, array)
+            buffers.write(index, array)
 
-    def _fresh_results(self, stage: Stage) -> Outputs:
-        results, copiers = [], stage.copiers
+    def _fresh_results(self, buffers: IOBuffers) -> Outputs:
+        results, copiers = [], buffers.copiers
         for index in self._output_indices:
             results.append(copiers[index]())
         for position in self._real_outputs:
             results[position] = self.outputs[position].dequantize(results[position])
         return self._outputs_type(results)
 
-    def _run_into(self, engine: Engine, stage: Stage, out: Any, timeout: float | None) -> Outputs:
+    def _run_into(
+        self, executor: Executor, buffers: IOBuffers, out: Any, timeout: float | None
+    ) -> Outputs:
         destinations = in_order(self.outputs, out if isinstance(out, (list, tuple)) else (out,))
-        engine.allocate(stage)
+        executor.allocate(buffers)
         # Check before the invoke where possible, since that may change the model's state.
         for position, tensor in enumerate(self.outputs):
             array = destinations[position]
@@ -239,11 +235,11 @@ class Runner:
                 raise DTypeError(
                     f"out needs a writable {dtype} array for output {tensor.name!r}, but got {got}."
                 )
-            if (shape := stage.known_shape(tensor.index)) not in (None, array.shape):
+            if (shape := buffers.known_shape(tensor.index)) not in (None, array.shape):
                 raise _wrong_destination(tensor, shape, array)
-        engine.invoke(stage, timeout)
+        executor.invoke(buffers, timeout)
         for position, tensor in enumerate(self.outputs):
-            array, values = destinations[position], stage.result(tensor.index)
+            array, values = destinations[position], buffers.result(tensor.index)
             if array.shape != values.shape:
                 raise _wrong_destination(tensor, values.shape, array)
             array[...] = tensor.dequantize(values) if position in self._real_outputs else values
@@ -255,14 +251,14 @@ def _wrong_destination(tensor: Tensor, shape: Shape | None, array: Array) -> Sha
 
 
 def named_tensors(
-    link: Link,
+    ref: ExecutorRef,
     subgraph: Subgraph,
     what: str,
     members: Iterable[tuple[str, int]],
     aliases: Iterable[tuple[str, int]],
 ) -> Named[Tensor]:
     """Tensors from (name, tensor index) pairs. `aliases` are more such pairs to look them up by."""
-    tensors = [Tensor(link, subgraph.index, subgraph.tensors[i], name) for name, i in members]
+    tensors = [Tensor(ref, subgraph.index, subgraph.tensors[i], name) for name, i in members]
     positions = {tensor.index: position for position, tensor in enumerate(tensors)}
     known = tuple((alias, positions[index]) for alias, index in aliases if index in positions)
     return named_type(what, tuple(tensor.name for tensor in tensors), known)(tensors)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .core.link import Link
+from .core.claim import ExecutorRef
 from .errors import NotFoundError
 from .graph import SignatureDef, Subgraph
 from .runner import Runner, named_tensors
@@ -12,15 +12,15 @@ class Signature(Runner):
     """Runs like an interpreter, and shares its interpreter's state."""
 
     def __init__(
-        self, link: Link, subgraph: Subgraph, definition: SignatureDef, *, float_io: bool
+        self, ref: ExecutorRef, subgraph: Subgraph, definition: SignatureDef, *, float_io: bool
     ) -> None:
         inputs, outputs = definition.inputs, definition.outputs
         aliases = [(subgraph.tensors[i].name, i) for i in (*subgraph.inputs, *subgraph.outputs)]
         super().__init__(
-            link,
+            ref,
             subgraph,
-            named_tensors(link, subgraph, "input", inputs.items(), aliases),
-            named_tensors(link, subgraph, "output", outputs.items(), aliases),
+            named_tensors(ref, subgraph, "input", inputs.items(), aliases),
+            named_tensors(ref, subgraph, "output", outputs.items(), aliases),
             float_io=float_io,
         )
         self.name = definition.key

@@ -5,13 +5,21 @@ from __future__ import annotations
 import _thread
 import os
 import weakref
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
-from .engines.shared.handle import Handle
-from .engines.tflite.library import Library
-from .errors import ArgumentError, ClosedError, DelegateError
+from .errors import ArgumentError, ClosedError
 
+FLAGS = {
+    "qs8": 0x01,
+    "qu8": 0x02,
+    "force_fp16": 0x04,
+    "dynamic_fully_connected": 0x08,
+    "variable_operators": 0x10,
+    "transient_indirection_buffer": 0x20,
+    "latest_operators": 0x40,
+    "subgraph_reshaping": 0x80,
+}
 _LARGEST_CACHE = 2**40
 
 # Held while weights go into any cache, so that none is finalized, or forked, half filled.
@@ -24,36 +32,15 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-class PackedWeights:
-    """One native cache. It holds the weights of one model, delegated in one way."""
+class PackedWeights(Protocol):
+    """An engine's packed copy of the weights of one model, delegated in one way."""
 
-    def __init__(self, library: Library, size: int | None) -> None:
-        library.require("the XNNPACK weights cache", "TfLiteXNNPackDelegateWeightsCacheCreate")
-        self._lib = lib = library.lib
-        if size is None:
-            pointer = lib.TfLiteXNNPackDelegateWeightsCacheCreate()
-        else:
-            pointer = lib.TfLiteXNNPackDelegateWeightsCacheCreateWithSize(size)
-        if not pointer:
-            raise DelegateError(f"No weights cache of size {size} could be made. Ask for less.")
-        self.handle = Handle(pointer, lib.TfLiteXNNPackDelegateWeightsCacheDelete)
-        self.final = False
-        self.sealed = False
+    sealed: bool  # whether no more interpreters can join it
 
-    def finalize(self, *, hard: bool = False) -> None:
-        """Nothing may be allocated or invoked before this, and only the first call counts."""
-        with packing_lock:
-            if self.final:
-                return
-            lib, pointer = self._lib, self.handle.pointer
-            self.final, self.sealed = True, hard
-            if hard:
-                done = lib.TfLiteXNNPackDelegateWeightsCacheFinalizeHard(pointer)
-            else:
-                done = lib.TfLiteXNNPackDelegateWeightsCacheFinalizeSoft(pointer)
-            if not done:
-                self.final, self.sealed = False, True
-                raise DelegateError("XNNPACK could not finalize the weights cache.")
+    def finalize(self, *, hard: bool = False) -> None: ...
+
+
+P = TypeVar("P", bound=PackedWeights)
 
 
 class WeightsCache:
@@ -100,16 +87,16 @@ class WeightsCache:
         if self._closed:
             raise ClosedError("This WeightsCache is closed. Make a new one.")
 
-    def packed_for(self, library: Library, packing: Hashable) -> PackedWeights:
-        """The native cache for `packing`, which stands for all that decides the packed bytes.
+    def packed_for(self, packing: Hashable, make: Callable[[], P]) -> P:
+        """The packed weights for `packing`, which stands for all that decides their bytes.
 
-        XNNPACK does not notice a miss in a finalized cache, and then runs on garbage. So
-        interpreters share a native cache only if they are sure to hit. Hold `packing_lock`.
+        XNNPACK does not always notice a miss in a finalized cache, and then runs on garbage. So
+        interpreters share packed weights only if every lookup will succeed. Hold `packing_lock`.
         """
         packed = self._packed.get(packing)
         if packed is None or packed.sealed:
-            packed = self._packed[packing] = PackedWeights(library, self.size)
-        return packed
+            packed = self._packed[packing] = make()
+        return cast("P", packed)
 
 
 class XNNPack(NamedTuple):
@@ -134,3 +121,10 @@ class XNNPack(NamedTuple):
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in self._asdict().items() if value is not None)
         return f"XNNPack({', '.join(given)})"
+
+
+def with_flags(bits: int, flags: Mapping[str, bool]) -> int:
+    """The delegate's flags, with some set or cleared by name."""
+    for name, enabled in flags.items():
+        bits = bits | FLAGS[name] if enabled else bits & ~FLAGS[name]
+    return bits

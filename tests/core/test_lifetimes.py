@@ -59,7 +59,7 @@ def test_close_during_an_invoke_lets_it_finish(run_python):
         with concurrent.futures.ThreadPoolExecutor() as threads:
             future = threads.submit(net.run, 1_000_000)
             # That this thread sees the other one busy also shows that run() releases the GIL.
-            while hasattr(net._link.engine, "idle"):
+            while hasattr(net._ref.executor, "idle"):
                 time.sleep(0.001)
             net.close()
             gc.collect()
@@ -124,7 +124,7 @@ def test_memory_goes_with_the_last_reference_or_the_cycle(run_python):
             cache = tfl.WeightsCache()
             net = tfl.Interpreter(models.dense(), threads=2, xnnpack=tfl.XNNPack(cache))
             net.run(np.ones((1, 32)))
-            native = weakref.ref(net._link.engine.session.handle)
+            native = weakref.ref(net._ref.executor.session.handle)
             if cycle:
                 net.cycle = [net, cache, net.inputs[0], net.signatures]
             del net, cache

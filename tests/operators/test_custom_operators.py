@@ -231,7 +231,7 @@ def test_in_place_flags_reach_the_memory_planner(flags, shared):
 
     net = tfl.Interpreter(sandwiched(), operators=[Op()], xnnpack=False)
     np.testing.assert_array_equal(net.run(X)[0], Op().invoke(None, X))
-    context = net._link.call(lambda engine: engine.session.contexts[0])
+    context = net._ref.call(lambda executor: executor.session.contexts[0])
     node = net.model.graph.subgraphs[0].operators[1]
     source, result = (context.tensor(i).data.raw for i in node.inputs + node.outputs)
     assert (source == result) == shared

@@ -279,7 +279,7 @@ def test_pickle_carries_content_and_settings(tmp_path):
 
 
 def test_workers_share_one_copy_of_the_packed_weights(pool):
-    (packed,) = {w.net._link.engine.session.packed_weights for w in pool._workers.all}
+    (packed,) = {w.net._ref.executor.session.packed_weights for w in pool._workers.all}
     assert packed is not None
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tflite_c.profiling.recorder import BEGIN, END, KERNEL
 
 import tflite_c as tfl
 from support.builders import ModelBuilder
 from support.tool_helpers import loop_model, mixed_model
 from tflite_c.graph.editing import make_node
 from tflite_c.profiling import recorder
-from tflite_c.profiling.recorder import BEGIN, END, KERNEL
 from tflite_c.profiling.timeline import TimelineReader
 from tflite_c.profiling.xnnpack_kernels import match_kernels
 
@@ -41,7 +41,7 @@ def test_types_add_up_their_nodes(digits_path):
 
 def test_recorded_events_become_times():
     """Nanoseconds, with 100 for each callback. The library numbers the partitions 4 and 5."""
-    session = tfl.Interpreter(mixed_model().build())._link.engine.session
+    session = tfl.Interpreter(mixed_model().build())._ref.executor.session
     events = [
         (0, BEGIN, 4, 0),
         (10_100, KERNEL, b"Add (ND, F32)", 6),
@@ -87,9 +87,9 @@ def test_the_interpreter_is_left_alone():
     model.output(model.op("RNN", [x, weight, weight, model.constant([0.0]), state]))
     net = tfl.Interpreter(model.build())
     assert net.run([[1.0]])[0] == 1
-    session = net._link.engine.session
+    session = net._ref.executor.session
     net.profile([[5.0]], runs=4)
-    assert net._link.engine.session is session and not session.contexts[0].pointer.profiler
+    assert net._ref.executor.session is session and not session.contexts[0].pointer.profiler
     net.invoke()
     assert net.outputs[0].numpy() == 2
 

@@ -6,10 +6,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from tflite_c.engines.shared.stand_ins import STAND_INS
 
 from support import everyday
 from tflite_c.engines.shared._ffi import ffi
-from tflite_c.engines.shared.stand_ins import STAND_INS
 
 WHEELS = os.environ.get("TFLITE_C_TEST_WHEELS")
 if not WHEELS:

@@ -9,7 +9,7 @@ import tflite_c as tfl
 
 def node_names(net):
     """The operators of the program that `net` runs."""
-    return [node.name for node in net._link.engine.program.subgraphs[0].operators]
+    return [node.name for node in net._ref.executor.program.subgraphs[0].operators]
 
 
 def random_inputs(net, *, special=False):

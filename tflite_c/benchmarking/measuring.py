@@ -14,8 +14,8 @@ import numpy as np
 
 from ..core.threads import thread_count, usable_cores
 from ..dtypes import Array
+from ..engines.shared.library import Library
 from ..engines.shared.plugins import DelegatePlugin, OperatorPlugin
-from ..engines.tflite.library import Library
 from ..errors import ArgumentError, LibraryError, NotFoundError, TFLiteError
 from ..model import ModelSource, as_model
 from ..runner import Shapes

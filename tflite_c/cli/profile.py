@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 import tflite_c as tfl
 
-from ..delegation import DEFAULT
+from ..delegation import DEFAULT_KERNELS
 from ..profiling import Profile, write_trace
 from ..tools import profile_backends, side_by_side
 from ..tools.backends import NodeTimes
@@ -119,7 +119,7 @@ def print_profiles(profiles: Mapping[str, Profile], top: int = _TOP) -> None:
     if any(None in row.times_us for row in nodes):
         say("A dash: fused into a neighbour, folded away, or not run.")
     default = profiles.get("default")
-    if default and (others := {op.backend for op in default.operators} - {DEFAULT}):
+    if default and (others := {op.backend for op in default.operators} - {DEFAULT_KERNELS}):
         say(f'"default" is not the default kernels alone: {", ".join(sorted(others))} ran in it.')
 
 

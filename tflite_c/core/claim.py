@@ -21,8 +21,7 @@ class ExecutorRef:
 
     __slots__ = ("executor",)
 
-    def __init__(self, executor: Executor) -> None:
-        self.executor = executor
+    executor: Executor
 
     def call(self, work: Callable[[Executor], T]) -> T:
         try:

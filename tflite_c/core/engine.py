@@ -47,16 +47,26 @@ class Allocation(NamedTuple):
     shape_known_step: str
 
 
+class EngineInfo(NamedTuple):
+    name: str
+    reason: str  # why it was chosen
+    library: Any
+    threads: int
+
+
 class Engine(Protocol):
     """One model, loaded for one library with one interpreter's settings."""
 
     graph: Graph  # as the file has it
-    subgraphs: Sequence[Subgraph]  # with any kept tensors among the outputs
-    name: str
-    reason: str  # why it was chosen
+    subgraphs: tuple[Subgraph, ...]  # with any kept tensors among the outputs
+    info: EngineInfo
     is_stateful: bool  # whether a session can hold state
     resize_clears_state: bool  # as it does where there are only variable tensors
     survives_fork: bool  # whether a session can go on in a forked child
+
+    @property
+    def rewrites(self) -> tuple[str, ...]:
+        """The names of those that are in effect at the stored shapes."""
 
     def check(self, subgraph: int, shapes: Mapping[int, Shape]) -> ShapePlan:
         """Raises `ShapeError` if the subgraph cannot take these input shapes."""
@@ -73,7 +83,7 @@ class Engine(Protocol):
 class Session(Protocol):
     """One native interpreter."""
 
-    subgraphs: Sequence[Subgraph]  # after the rewrites
+    subgraphs: tuple[Subgraph, ...]  # after the rewrites
     rewrites: tuple[str, ...]
     uses_xnnpack: bool
 

@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Mapping
 from typing import Any
 
-from ..engines.shared._ffi import ffi
 from ..engines.shared.handle import Handle
+from ..engines.shared.library import Library, locate
+from ..engines.shared.plugin_library import PluginLibrary, send_plugin_errors_to
 from ..engines.shared.plugins import DelegatePlugin, Host
 from ..engines.shared.reporter import Reporter
-from ..engines.tflite.library import Library, MissingSymbolError, exported, is_cut_short, locate
-from ..errors import ArgumentError, DelegateError, DTypeError, LibraryError
-
-_FUNCTIONS = ("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegate")
-
-_listening = threading.local()  # .reporter: that of the delegate that this thread set up last
-
-
-def _report(text: Any) -> None:
-    if text and hasattr(_listening, "reporter"):
-        _listening.reporter.add(ffi.string(text).decode(errors="replace").strip())
-
-
-# One for the whole process, since a plugin may keep it for as long as it likes.
-_report_error = ffi.callback("void(*)(const char *)", _report)
+from ..errors import ArgumentError, DTypeError
 
 
 class ExternalDelegate(DelegatePlugin):
@@ -53,7 +39,7 @@ class ExternalDelegate(DelegatePlugin):
         self.path = locate(os.fsdecode(path))
         self.options = _as_text({} if options is None else options)
         self.shared = shared
-        self._plugin = _open(self.path)
+        self._plugin = PluginLibrary(self.path)
         self._owner: dict[None, Library] = {}  # of the shared delegate; setdefault is atomic
         self._ready = {os.getpid(): self._new_delegate()}  # a forked child cannot use its parent's
 
@@ -70,7 +56,7 @@ class ExternalDelegate(DelegatePlugin):
                 "Make one for each library."
             )
         delegate = self._delegate()
-        _listening.reporter = reporter
+        send_plugin_errors_to(reporter)
         return delegate
 
     def _delegate(self) -> Handle:
@@ -80,21 +66,7 @@ class ExternalDelegate(DelegatePlugin):
         return self._ready.pop(process, None) or self._new_delegate()
 
     def _new_delegate(self) -> Handle:
-        create, destroy = (getattr(self._plugin, name) for name in _FUNCTIONS)
-        keys, values = (
-            [ffi.new("char[]", os.fsencode(text)) for text in texts]
-            for texts in (self.options, self.options.values())
-        )
-        arrays = ffi.new("char *[]", keys), ffi.new("char *[]", values)
-        reporter = _listening.reporter = Reporter()
-        pointer = create(*arrays, len(keys), _report_error)
-        if not pointer:
-            raise reporter.error(
-                f"{self!r} could not be created. Check its options, and that its device is "
-                "connected and not in use.",
-                DelegateError,
-            )
-        return Handle(pointer, destroy, self._plugin, keys, values, arrays)
+        return self._plugin.new_delegate(self.options, repr(self))
 
 
 def _as_text(options: Mapping[Any, Any]) -> dict[str, str]:
@@ -105,23 +77,3 @@ def _as_text(options: Mapping[Any, Any]) -> dict[str, str]:
         if "\0" in key + value:
             raise ArgumentError(f"The delegate option {key!r} contains a NUL. Take it out.")
     return texts
-
-
-def _open(path: str) -> Any:
-    try:
-        if not path or (os.path.isabs(path) and is_cut_short(path)):
-            raise OSError("the path is empty, or the file is cut short")
-        # Never unload: a driver's threads may outlive its last delegate.
-        plugin = ffi.dlopen(path, ffi.RTLD_NOW | getattr(ffi, "RTLD_NODELETE", 0))
-    except OSError as error:
-        raise LibraryError(
-            f"Could not load the delegate's library {path!r}: {error}. "
-            "Install the vendor's runtime for this machine, or give the file's full path."
-        ) from None
-    for name in _FUNCTIONS:
-        if exported(plugin, name) is None:
-            raise MissingSymbolError(
-                f"{path!r} is not a delegate plugin (undefined symbol: {name}). "
-                "Name the vendor's external delegate library."
-            )
-    return plugin

@@ -6,18 +6,14 @@ import os
 import sys
 from typing import Any
 
-from ..engines.shared._ffi import ffi
 from ..engines.shared.handle import Handle
+from ..engines.shared.library import Library
 from ..engines.shared.plugins import DelegatePlugin, Host
 from ..engines.shared.reporter import Reporter
-from ..engines.tflite.library import Library, load_library
-from ..errors import ArgumentError, DelegateError, UnsupportedError
+from ..engines.tflite import nnapi
+from ..engines.tflite.library import load_library
+from ..errors import ArgumentError, UnsupportedError
 
-_SYMBOLS = (
-    "TfLiteNnapiDelegateOptionsDefault",
-    "TfLiteNnapiDelegateCreate",
-    "TfLiteNnapiDelegateDelete",
-)
 _PREFERENCES = {"undefined": -1, "low_power": 0, "fast_single_answer": 1, "sustained_speed": 2}
 
 
@@ -38,6 +34,8 @@ class NNAPI(DelegatePlugin):
     Raises:
         UnsupportedError: Off Android, where the library would do nothing and report success.
     """
+
+    _engine = "tflite"
 
     def __init__(
         self,
@@ -82,44 +80,15 @@ class NNAPI(DelegatePlugin):
     @staticmethod
     def is_supported(library: Library | str | os.PathLike[str] | None = None) -> bool:
         """Whether this system has NNAPI, and the library has its delegate."""
-        return _system_has_nnapi() and load_library(library).has(*_SYMBOLS)
+        return nnapi.system_has_nnapi() and load_library(library).has(*nnapi.SYMBOLS)
 
     def _create(self, library: Library, reporter: Reporter, host: Host) -> Handle:
         _require_nnapi()  # this may have been pickled elsewhere
-        library.require("NNAPI", *_SYMBOLS)
-        options, strings = self._options(library)
-        pointer = library.lib.TfLiteNnapiDelegateCreate(options)
-        if not pointer:
-            raise DelegateError("NNAPI could not start. Leave it out of delegates=.")
-        return Handle(pointer, library.lib.TfLiteNnapiDelegateDelete, strings)
-
-    def _options(self, library: Library) -> tuple[Any, list[Any]]:
-        """A TfLiteNnapiDelegateOptions*, and the strings that it points to."""
-        defaults = library.lib.TfLiteNnapiDelegateOptionsDefault()
-        options, strings = ffi.new("TfLiteNnapiDelegateOptions *", defaults), []
-        for name, value in self._changes.items():
-            if isinstance(value, bytes):
-                value = ffi.new("char[]", value)
-                strings.append(value)
-            elif name == "nnapi_support_library_handle":
-                value = ffi.cast("void *", value)
-            setattr(options, name, value)
-        return options, strings
-
-
-def _system_has_nnapi() -> bool:
-    # Before 3.13, Python on Android says that its platform is Linux.
-    if not hasattr(sys, "getandroidapilevel"):
-        return False
-    try:
-        ffi.dlopen("libneuralnetworks.so")
-    except OSError:
-        return False
-    return True
+        return nnapi.new_delegate(library, self._changes)
 
 
 def _require_nnapi() -> None:
-    if not _system_has_nnapi():
+    if not nnapi.system_has_nnapi():
         raise UnsupportedError(
             "NNAPI exists only on Android 8.1 and later, and this system lacks it. Check "
             "NNAPI.is_supported() first, or leave it out: XNNPACK then runs the model."

@@ -1,28 +1,59 @@
-"""Delegates written in Python, over the opaque delegate API."""
+"""Delegates written in Python."""
 
 from __future__ import annotations
 
-import weakref
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import count
+from threading import get_ident
 from typing import Any
 
 from ..dtypes import Array, Shape
-from ..engines.shared._ffi import ffi
-from ..engines.shared.context import Context, integers
 from ..engines.shared.handle import Handle
-from ..engines.shared.kernel import Callbacks, Kernel
+from ..engines.shared.kernel import Kernel
+from ..engines.shared.library import Library
+from ..engines.shared.opaque_delegate import OfferedSubgraph, PartitionIndices, new_delegate
 from ..engines.shared.plugins import DelegatePlugin, Host
 from ..engines.shared.reporter import Reporter
-from ..engines.tflite.library import FEATURES, Library
-from ..errors import ArgumentError, DelegateError, DTypeError
+from ..errors import ArgumentError, DelegateError, DTypeError, NotFoundError, StateError
 from ..graph import Node, Subgraph, TensorInfo
-from .python_context import SubgraphContext, lend_context
 
-# The library keeps one kernel for each name and version, and drops any other.
-_kernel_versions = count(1)
+
+class SubgraphContext:
+    """A subgraph on offer.
+
+    Attributes:
+        index, name, tensors, inputs, outputs: As in the model's `Subgraph`.
+        nodes: Those that no delegate has taken yet, in the order in which they run.
+    """
+
+    def __init__(
+        self, offered: OfferedSubgraph, subgraphs: Sequence[Subgraph], threads: set[int]
+    ) -> None:
+        """`threads` holds the thread that is choosing nodes, until it is done."""
+        self._offered, self._subgraphs, self._threads = offered, subgraphs, threads
+        own = subgraphs[offered.index]
+        self.index, self.name, self.tensors = own.index, own.name, own.tensors
+        self.inputs, self.outputs = own.inputs, own.outputs
+        self.nodes = tuple(own.operators[i] for i in offered.plan if i < len(own.operators))
+
+    def subgraph(self, index: int) -> SubgraphContext:
+        """The context of another subgraph, such as one of `node.called_subgraphs`."""
+        self._check_reachable(index)
+        return SubgraphContext(self._offered.other(index), self._subgraphs, self._threads)
+
+    def skip_subgraph(self, index: int) -> None:
+        """Offer a subgraph to no delegate, since this one runs the nodes that call it."""
+        self._check_reachable(index)
+        self._offered.skip(index)
+
+    def _check_reachable(self, index: int) -> None:
+        if get_ident() not in self._threads:
+            raise StateError("A context reaches other subgraphs only inside supports or select.")
+        if not isinstance(index, int) or not 0 <= index < len(self._subgraphs):
+            raise NotFoundError(
+                f"The subgraphs are 0 to {len(self._subgraphs) - 1}, not {index!r}."
+            )
 
 
 class Partition:
@@ -37,12 +68,12 @@ class Partition:
         state: What `init` returned. The delegate may replace it.
     """
 
-    def __init__(self, subgraphs: Sequence[Subgraph], subgraph: int, parameters: Any) -> None:
+    def __init__(self, subgraphs: Sequence[Subgraph], indices: PartitionIndices) -> None:
         self.subgraphs = subgraphs
-        self.subgraph = own = subgraphs[subgraph]
-        self.nodes = tuple(own.operators[i] for i in integers(parameters.nodes_to_replace))
-        self.inputs = tuple(own.tensors[i] for i in integers(parameters.input_tensors) if i >= 0)
-        self.outputs = tuple(own.tensors[i] for i in integers(parameters.output_tensors))
+        self.subgraph = own = subgraphs[indices.subgraph]
+        self.nodes = tuple(own.operators[i] for i in indices.nodes)
+        self.inputs = tuple(own.tensors[i] for i in indices.inputs if i >= 0)
+        self.outputs = tuple(own.tensors[i] for i in indices.outputs)
         self.state: Any = None
 
 
@@ -94,87 +125,34 @@ class Delegate(DelegatePlugin):
         """Called once for each partition whose `init` succeeded."""
 
     def _create(self, library: Library, reporter: Reporter, host: Host) -> Handle:
-        library.require("Python delegates", *FEATURES["opaque delegates"], "TfLiteOperatorCreate")
-        lib = library.lib
-        attachment = _Attachment(self, library, reporter, host)
-        host.held.append(attachment)
-        attached: Callable[[], Any] = weakref.ref(attachment)  # see Callbacks
+        select = partial(self._select_indices, host.subgraphs)
+        make_kernel = partial(_PartitionKernel, self, host.subgraphs)
+        return new_delegate(library, reporter, host, str(self.name), select, make_kernel)
 
-        def prepare(context: Any, delegate: Any, _data: Any) -> int:
-            return int(attached().take_nodes(context, delegate))
-
-        # The reporter has the exception. Told of it, the library would undo every delegate and
-        # allocate the graph, which leaves float16 inputs pointing nowhere.
-        signature = "int(TfLiteOpaqueContext *, TfLiteDelegate *, void *)"
-        callback = reporter.callback(signature, prepare, failure=0)
-        builder = ffi.new("TfLiteOpaqueDelegateBuilder *")
-        builder.Prepare = ffi.cast("void *", callback)
-        builder.flags = lib.kTfLiteDelegateFlagsAllowDynamicTensors
-        pointer = lib.TfLiteOpaqueDelegateCreate(builder)
-        needs = callback, attachment.callbacks, attachment.name
-        return Handle(pointer, lib.TfLiteOpaqueDelegateDelete, *needs)
-
-
-class _Attachment:
-    """A delegate's dealings with one native interpreter."""
-
-    def __init__(
-        self, delegate: Delegate, library: Library, reporter: Reporter, host: Host
-    ) -> None:
-        self._delegate = delegate
-        self._library = library
-        # Not `host` itself, which holds this: a cycle would put off the calls to free.
-        self._subgraphs, self._indices = host.subgraphs, host.indices
-        self._version = next(_kernel_versions) % 2**31
-        self.name = ffi.new("char[]", str(delegate.name).encode())
-        make = partial(_PartitionKernel, delegate, host.subgraphs, host.indices)
-        self.callbacks = Callbacks(library, reporter, host, make)
-
-    def take_nodes(self, native: Any, delegate: Any) -> int:
-        lib, index = self._library.lib, self._indices[ffi.cast("TfLiteContext *", native)]
-        with lend_context(self._library, native, self._subgraphs, index) as context:
-            chosen = list(self._delegate.select(context))
-        offered = set(context.nodes)
+    def _select_indices(self, subgraphs: Sequence[Subgraph], offered: OfferedSubgraph) -> list[int]:
+        threads = {get_ident()}
+        context = SubgraphContext(offered, subgraphs, threads)
+        try:
+            chosen = list(self.select(context))
+        finally:
+            threads.clear()
+        on_offer = set(context.nodes)
         for node in chosen:
-            if not isinstance(node, Node) or node not in offered:
-                raise ArgumentError(
-                    f"{self._delegate} selected {node!r}, which is not one of context.nodes."
-                )
-        if not chosen:
-            return 0
-        nodes = sorted({node.index for node in chosen})
-        # The library owns this operator from here on.
-        kernel = self.callbacks.new_operator(lib.kTfLiteBuiltinDelegate, self.name, self._version)
-        status: int = lib.TfLiteOpaqueContextReplaceNodeSubsetsWithDelegateKernels(
-            native, kernel, ffi.new("TfLiteIntArray *", [len(nodes), nodes]), delegate
-        )
-        self._name_partitions(Context(ffi.cast("TfLiteContext *", native)), delegate)
-        return status
-
-    def _name_partitions(self, context: Context, delegate: Any) -> None:
-        """The library leaves an opaque delegate's nodes nameless in errors and profiles."""
-        for node, registration in map(context.node, context.plan()):
-            if node.delegate == delegate:
-                registration.custom_name = self.name
+            if not isinstance(node, Node) or node not in on_offer:
+                raise ArgumentError(f"{self} selected {node!r}, which is not one of context.nodes.")
+        return sorted({node.index for node in chosen})
 
 
 class _PartitionKernel(Kernel):
     __slots__ = ("_delegate", "_indices", "_partition")
 
     def __init__(
-        self,
-        delegate: Delegate,
-        subgraphs: Sequence[Subgraph],
-        indices: Mapping[Any, int],
-        context: Any,
-        buffer: Any,
-        _length: int,
+        self, delegate: Delegate, subgraphs: Sequence[Subgraph], indices: PartitionIndices
     ) -> None:
         super().__init__(f"delegate {delegate.name!r}")
-        parameters = ffi.cast("TfLiteOpaqueDelegateParams *", buffer)
         self._delegate = delegate
-        self._indices = integers(parameters.input_tensors), integers(parameters.output_tensors)
-        self._partition = Partition(subgraphs, indices[context], parameters)
+        self._indices = indices.inputs, indices.outputs
+        self._partition = Partition(subgraphs, indices)
         self._partition.state = delegate.init(self._partition)
 
     def shapes(

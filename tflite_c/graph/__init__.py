@@ -2,7 +2,6 @@
 
 from .cost import estimate_cost
 from .missing import missing_operators_error
-from .preparing import Prepared, Target, prepare
 from .reading import Graph, read_graph
 from .source import Source, bundle_members
 from .structure import Blockwise, Node, Options, SignatureDef, Subgraph, TensorInfo
@@ -12,15 +11,12 @@ __all__ = [
     "Graph",
     "Node",
     "Options",
-    "Prepared",
     "SignatureDef",
     "Source",
     "Subgraph",
-    "Target",
     "TensorInfo",
     "bundle_members",
     "estimate_cost",
     "missing_operators_error",
-    "prepare",
     "read_graph",
 ]

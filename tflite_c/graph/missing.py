@@ -8,7 +8,10 @@ from ..errors import MissingOperatorsError
 from .structure import Node
 
 
-def missing_operators_error(missing: Iterable[Node], library_version: str) -> MissingOperatorsError:
+def missing_operators_error(
+    missing: Iterable[Node], library: str, has_newer: bool
+) -> MissingOperatorsError:
+    """`library` names the runtime, and `has_newer` says whether the other engine is newer."""
     cures = {
         "Custom": "Implement each in Python and pass it in operators=[...], or pass a delegate "
         "that runs it in delegates=[...].",
@@ -16,8 +19,9 @@ def missing_operators_error(missing: Iterable[Node], library_version: str) -> Mi
         "TFLITE_BUILTINS only, or run it with tf.lite.Interpreter.",
         "Edge TPU": "The model is compiled for a Coral device: pass "
         'delegates=[ExternalDelegate("libedgetpu.so.1")], or use the uncompiled model.',
-        "Too new": f"TensorFlow Lite {library_version} lacks these: pass a newer build as "
-        "library=, or convert the model with an older converter.",
+        "Too new": f"{library} lacks these: "
+        + ('use engine="litert", or ' if has_newer else "")
+        + "convert the model with an older converter.",
     }
     custom, flex, edge_tpu, too_new = cures
     found: dict[str, dict[str, None]] = {kind: {} for kind in cures}

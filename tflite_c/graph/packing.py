@@ -6,20 +6,23 @@ of the old bytes: old objects keep theirs, new ones are negative, and 0 means ab
 
 from __future__ import annotations
 
+import mmap
 import struct
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..dtypes import Array
 from .schema import IDENTIFIER, Layout
-from .source import ALIGNMENT, aligned_bytes, require_flatbuffer_size
+from .source import ALIGNMENT, PADDING, require_flatbuffer_size
 
 
 class Packer:
     def __init__(self) -> None:
         self._start = 0
+        self._tail = 0  # how far hollow buffers reach
         self._pieces: list[tuple[int, bytes | memoryview]] = []
 
     def vector(self, items: bytes | memoryview, count: int, alignment: int = 4) -> int:
@@ -68,22 +71,34 @@ class Packer:
         self._pieces.append((self._start, vtable + body))
         return position
 
+    def hollow_buffers(self, sizes: Sequence[int]) -> list[int]:
+        """Buffer tables that state these sizes and hold nothing, so each overlaps what follows."""
+        records = np.empty((len(sizes), 3), "<u4")  # the way to the vtable, to the vector, its size
+        first = self._reserve(records.nbytes, 4)
+        vtable = self._reserve(6, 4)
+        positions = first + 12 * np.arange(len(sizes))
+        records[:, 0], records[:, 1], records[:, 2] = positions - vtable, 4, sizes
+        self._pieces += [(first, records.tobytes()), (vtable, struct.pack("<3H", 6, 8, 4))]
+        self._tail = max([self._tail, *sizes])
+        listed: list[int] = positions.tolist()
+        return listed
+
     def finish(self, root: int, old: Array, unused: Iterable[tuple[int, int]] = ()) -> Array:
         """The whole file. The `unused` spans of `old` are left untouched, so take no memory."""
         shift = -self._reserve(8, ALIGNMENT)
-        require_flatbuffer_size(
-            shift + old.size, "Rewritten for this library, the model would have"
-        )
-        data = aligned_bytes(shift + old.size)
-        view = data.data
-        view[:8] = struct.pack("<I", shift + root) + IDENTIFIER
+        require_flatbuffer_size(shift + old.size, "Rewritten, the model would have")
+        size = shift + max(old.size, self._tail)
+        memory = mmap.mmap(-1, size + PADDING, access=mmap.ACCESS_COPY)
+        if hasattr(mmap, "MADV_NOHUGEPAGE"):  # one written byte would take 2 MB
+            with suppress(OSError):
+                memory.madvise(mmap.MADV_NOHUGEPAGE)
+        memory[:8] = struct.pack("<I", shift + root) + IDENTIFIER
         for position, piece in self._pieces:
-            view[shift + position : shift + position + len(piece)] = piece
-        done = 0
+            memory[shift + position : shift + position + len(piece)] = piece
+        data, done = np.frombuffer(memory, np.uint8, size), 0
         for start, end in [*sorted(unused), (old.size, old.size)]:
             data[shift + done : shift + start] = old[done:start]
             done = max(done, end)
-        data.flags.writeable = False
         return data
 
     def offset_of(self, position: int) -> int:

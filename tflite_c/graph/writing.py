@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..dtypes import Array
+from ..errors import ModelError
 from . import schema
 from .node_reading import OperatorCode
 from .operators import CODES, CUSTOM
@@ -14,31 +16,53 @@ from .packing import Packer
 from .reading import Graph
 from .schema import SECOND_UNION
 from .source import ALIGNMENT
-from .structure import Node, Subgraph, TensorInfo
+from .structure import Node, SignatureDef, Subgraph, TensorInfo
 
 _PLACEHOLDER: OperatorCode = ("ADD", CODES["ADD"], 1)
 _WORTH_SKIPPING = 4096  # a page
 
 
-def probe_model(code: int, version: int, custom_name: str | None = None) -> bytes:
-    """A model without nodes that lists one operator code.
+class Outline(NamedTuple):
+    """A model file that leaves its weights where they are, so it is small whatever their size.
 
-    The library builds an interpreter from it exactly if it has that builtin operator.
+    It declares every constant, but those in `external` hold nothing. Before anything runs, the
+    engine must point each of these tensors at its `data`.
     """
-    packer = Packer()
-    subgraph = packer.table(schema.SUBGRAPH, tensors=packer.references([]), inputs=(), outputs=())
-    root = packer.table(
-        schema.MODEL,
-        version=schema.SCHEMA_VERSION,
-        operator_codes=packer.references([_code_table(packer, (custom_name or "", code, version))]),
-        subgraphs=packer.references([subgraph]),
-        buffers=packer.references([packer.table(schema.BUFFER)]),
-    )
-    return packer.finish(root, np.zeros(0, np.uint8)).tobytes()
+
+    data: Array
+    external: list[list[TensorInfo]]  # by subgraph
+    empty_root: int  # the offset of a second root table, of a model with nothing in it
 
 
 def write_model(graph: Graph, subgraphs: Sequence[Subgraph]) -> Array:
-    return _ModelWriter(graph).write(subgraphs)
+    """A complete file."""
+    return _ModelWriter(graph, hollow=False).write(subgraphs, None).data
+
+
+def write_outline(
+    graph: Graph, subgraphs: Sequence[Subgraph], signatures: Sequence[SignatureDef] | None = None
+) -> Outline:
+    """`signatures` replace the file's."""
+    return _ModelWriter(graph, hollow=True).write(subgraphs, signatures)
+
+
+def probe_model(code: int, version: int) -> Outline:
+    """A model without nodes, which a library can load exactly if it has this builtin operator."""
+    packer = Packer()
+    root, empty = _empty_model(packer, [("", code, version)]), _empty_model(packer, [])
+    return Outline(packer.finish(root, np.zeros(0, np.uint8)), [[]], packer.offset_of(empty))
+
+
+def _empty_model(packer: Packer, codes: Sequence[OperatorCode]) -> int:
+    none = packer.references([])
+    subgraph = packer.table(schema.SUBGRAPH, tensors=none, inputs=(), outputs=(), operators=none)
+    return packer.table(
+        schema.MODEL,
+        version=schema.SCHEMA_VERSION,
+        operator_codes=packer.references([_code_table(packer, code) for code in codes]),
+        subgraphs=packer.references([subgraph]),
+        buffers=packer.references([packer.table(schema.BUFFER)]),
+    )
 
 
 def _code_table(packer: Packer, operator: OperatorCode) -> int:
@@ -53,20 +77,25 @@ def _code_table(packer: Packer, operator: OperatorCode) -> int:
 
 
 class _ModelWriter:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, hollow: bool) -> None:
         self._graph = graph
+        self._hollow = hollow
         self._packer = Packer()
-        self._empty_buffer = self._packer.table(schema.BUFFER)
-        self._buffers: list[int] = graph.buffers.tables.tolist() or [self._empty_buffer]
+        self._buffers: list[int] = graph.buffers.tables.tolist() or [self._buffer(None)]
+        self._unwritten: dict[int, Array | None] = {}  # by buffer
         self._new_buffers: dict[int, int] = {}  # by the id of their data
-        self._vectors: dict[int, int] = {}  # positions, likewise
         self._codes = list(graph.operator_codes)
         self._code_indices = {code: index for index, code in enumerate(self._codes)}
 
-    def write(self, subgraphs: Sequence[Subgraph]) -> Array:
-        graph, packer = self._graph, self._packer
-        unused = self._settle_buffers(subgraphs)
+    def write(
+        self, subgraphs: Sequence[Subgraph], signatures: Sequence[SignatureDef] | None
+    ) -> Outline:
+        graph, packer, stored = self._graph, self._packer, self._graph.buffers
+        for index in stored.is_behind.nonzero()[0].tolist():
+            self._unwritten[index] = stored.contents[index]
         tables = [subgraph.table or self._subgraph(subgraph) for subgraph in subgraphs]
+        absent = self._write_buffers()
+        skipped = self._skippable_buffers() if self._hollow else {}
         # The library wants a kernel even for a code that no node uses any more.
         used = {(n.name, n.code, n.version) for subgraph in subgraphs for n in subgraph.operators}
         codes = [_code_table(packer, c if c in used else _PLACEHOLDER) for c in self._codes]
@@ -77,45 +106,70 @@ class _ModelWriter:
             subgraphs=packer.references(tables),
             buffers=packer.references(self._buffers),
             metadata=graph.root_fields["metadata"],
-            signature_defs=graph.root_fields["signature_defs"],
+            signature_defs=graph.root_fields["signature_defs"]
+            if signatures is None
+            else packer.references([self._signature(signature) for signature in signatures]),
         )
-        behind = graph.buffers.starts[graph.buffers.is_behind]
+        empty = _empty_model(packer, [])
+        behind = stored.starts[stored.is_behind]
         end = max(graph.flatbuffer_end + 1, int(behind.min(initial=graph.data.size)))
-        file = packer.finish(root, graph.data[:end], unused)
-        # New constants now live in the file. Their first copies need not take memory too.
-        moved: dict[int, Array] = {}
-        for tensor in (tensor for subgraph in subgraphs for tensor in subgraph.tensors):
-            if tensor.data is not None and (key := id(tensor.data)) in self._new_buffers:
-                start = packer.offset_of(self._vectors[key]) + 4
-                tensor.data = moved.setdefault(key, file[start : start + tensor.data.size])
-        return file
+        file = packer.finish(root, graph.data[:end], skipped.values())
+        absent.update(skipped, [0] * self._hollow)
+        external = [
+            [t for t in subgraph.tensors if t.data is not None and t.buffer in absent]
+            for subgraph in subgraphs
+        ]
+        return Outline(file, external, packer.offset_of(empty))
 
-    def _settle_buffers(self, subgraphs: Sequence[Subgraph]) -> list[tuple[int, int]]:
-        """Inline the buffers behind the flatbuffer. Drop unneeded ones, and return their spans."""
-        buffers = self._graph.buffers
-        before, after = (
-            {tensor.buffer for subgraph in version for tensor in subgraph.tensors}
-            for version in (self._graph.subgraphs, subgraphs)
-        )
-        dropped = before - after - self._graph.metadata_buffers - {0}
-        unused = []
-        for index in dropped:
-            self._buffers[index] = self._empty_buffer
-            start, size = int(buffers.starts[index]), int(buffers.sizes[index])
-            if size >= _WORTH_SKIPPING and not buffers.is_behind[index]:
-                unused.append((start, start + size))
-        for index in set(buffers.is_behind.nonzero()[0].tolist()) - dropped:
-            self._buffers[index] = self._buffer(buffers.contents[index])
-        # Two buffers may share their bytes.
-        live = {start for i, start in enumerate(buffers.starts.tolist()) if i not in dropped}
-        return [span for span in unused if span[0] not in live]
+    def _write_buffers(self) -> set[int]:
+        """Those that are new or lay behind the flatbuffer. Returns which were left hollow."""
+        sizes = {}
+        for index, data in self._unwritten.items():
+            if self._hollow and data is not None and index not in self._graph.metadata_buffers:
+                sizes[index] = data.size
+            else:
+                self._buffers[index] = self._buffer(data)
+        if max(sizes.values(), default=0) >= 2**32:
+            raise ModelError("The model has a tensor of over 4 GB. Quantize it, or split it.")
+        for index, table in zip(sizes, self._packer.hollow_buffers([*sizes.values()]), strict=True):
+            self._buffers[index] = table
+        return set(sizes)
+
+    def _skippable_buffers(self) -> dict[int, tuple[int, int]]:
+        """The spans of the large buffers inside the flatbuffer."""
+        graph, stored = self._graph, self._graph.buffers
+        large = ((stored.sizes >= _WORTH_SKIPPING) & ~stored.is_behind).nonzero()[0]
+        if not large.size:
+            return {}
+        # In a damaged file a buffer may lie over other records, which must stay as checked.
+        tensors = [tensor.table for subgraph in graph.subgraphs for tensor in subgraph.tensors]
+        nodes = [node.table for subgraph in graph.subgraphs for node in subgraph.operators]
+        records = np.sort(np.concatenate([tensors + nodes, stored.tables, stored.starts - 4]))
+        starts, ends = stored.starts[large], stored.starts[large] + stored.sizes[large]
+        is_alone = records.searchsorted(starts) == records.searchsorted(ends)
+        return {
+            index: (start, end)
+            for index, start, end in np.array([large, starts, ends]).T[is_alone].tolist()
+            if index not in graph.metadata_buffers
+        }
 
     def _buffer(self, data: Array | None) -> int:
-        if data is None:
-            return self._empty_buffer
-        vector = self._packer.vector(data.data, data.size, ALIGNMENT)
-        self._vectors[id(data)] = vector
+        vector = 0 if data is None else self._packer.vector(data.data, data.size, ALIGNMENT)
         return self._packer.table(schema.BUFFER, data=vector)
+
+    def _signature(self, signature: SignatureDef) -> int:
+        packer = self._packer
+        inputs, outputs = (
+            [packer.table(schema.TENSOR_MAP, name=n, tensor_index=i) for n, i in side.items()]
+            for side in (signature.inputs, signature.outputs)
+        )
+        return packer.table(
+            schema.SIGNATURE,
+            inputs=packer.references(inputs),
+            outputs=packer.references(outputs),
+            key=signature.key,
+            subgraph_index=signature.subgraph,
+        )
 
     def _subgraph(self, subgraph: Subgraph) -> int:
         packer = self._packer
@@ -133,7 +187,8 @@ class _ModelWriter:
         if tensor.data is not None and not buffer:
             buffer = self._new_buffers.setdefault(id(tensor.data), len(self._buffers))
             if buffer == len(self._buffers):
-                self._buffers.append(self._buffer(tensor.data))
+                self._buffers.append(0)
+                self._unwritten[buffer] = tensor.data
         signature = tensor.shape_signature
         return self._packer.table(
             schema.TENSOR,

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..engines.shared.plugins import check_identity
 from ..errors import ArgumentError
-from .operator import Operator, OperatorNode, check_identity
+from .operator import Operator, OperatorNode
 
 Function = Callable[..., Any]
 

@@ -9,15 +9,10 @@ from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
-from ..engines.shared._ffi import ffi
-from ..engines.shared.handle import Handle
-from ..engines.shared.kernel import Callbacks, Kernel
-from ..engines.shared.plugins import Host, OperatorPlugin
-from ..engines.shared.reporter import Reporter
-from ..engines.tflite.library import FEATURES, Library
-from ..errors import ArgumentError, ModelError, ShapeError
+from ..engines.shared.kernel import Kernel
+from ..engines.shared.plugins import OperatorPlugin
+from ..errors import ModelError, ShapeError
 from ..graph import TensorInfo
-from ..graph.operators import CUSTOM
 
 
 class InPlace(enum.IntFlag):
@@ -112,44 +107,17 @@ class Operator(OperatorPlugin):
     def free(self, state: Any) -> None:
         """Called once for each node whose `init` succeeded."""
 
-    def _attach(self, library: Library, reporter: Reporter, options: Any, host: Host) -> object:
-        check_identity(self.name, self.versions)
-        return [
-            self._add(library, options, Callbacks(library, reporter, host, make), version)
-            for version in self.versions
-            for make in [partial(_OperatorKernel, self, version)]
-        ]
-
-    def _add(self, library: Library, options: Any, callbacks: Callbacks, version: int) -> object:
-        lib, name = library.lib, ffi.new("char[]", self.name.encode())
-        fields: dict[str, Any] = {"inplace_operator": int(self.in_place)}
-        needs: object = (name, callbacks)
-        if library.has(*FEATURES["custom operators"]):
-            operator = callbacks.new_operator(CUSTOM, name, version)
-            needs = Handle(operator, lib.TfLiteOperatorDelete, needs)
-            lib.TfLiteOperatorSetInplaceOperator(operator, self.in_place)
-            # AddOperator drops the in-place flags, which only a plain registration can carry.
-            if not self.in_place or not library.has("TfLiteInterpreterOptionsAddCustomOp"):
-                lib.TfLiteInterpreterOptionsAddOperator(options, operator)
-                return needs
-            fields["registration_external"] = operator
-        else:
-            library.require("custom operators", "TfLiteInterpreterOptionsAddCustomOp")
-            fields |= {step: ffi.cast("void *", f) for step, f in callbacks.functions.items()}
-        registration = ffi.new("TfLiteRegistration *", fields)
-        lib.TfLiteInterpreterOptionsAddCustomOp(options, name, registration, version, version)
-        return needs
+    def _kernel(self, version: int, options: bytes) -> Kernel:
+        return _OperatorKernel(self, version, options)
 
 
 class _OperatorKernel(Kernel):
     __slots__ = ("_node", "_operator")
 
-    def __init__(
-        self, operator: Operator, version: int, _context: Any, buffer: Any, length: int
-    ) -> None:
+    def __init__(self, operator: Operator, version: int, options: bytes) -> None:
         super().__init__(f"operator {operator.name!r}")
         self._operator = operator
-        self._node = OperatorNode(operator, version, ffi.buffer(buffer, length)[:])
+        self._node = OperatorNode(operator, version, options)
         # Options that nobody reads may be in any format.
         if type(operator).init is not Operator.init:
             self._node.state = operator.init(self._node.options)
@@ -183,16 +151,3 @@ class _OperatorKernel(Kernel):
                 f"{len(items)} {kind}(s). Return a tuple with one for each output."
             )
         return items
-
-
-def check_identity(name: object, versions: object) -> None:
-    if not isinstance(name, str) or not name or "\0" in name:
-        raise ArgumentError(f"An operator's name is the str that the model uses, not {name!r}.")
-    if not (
-        isinstance(versions, Collection)
-        and versions
-        and all(isinstance(version, int) and 0 < version < 2**31 for version in versions)
-    ):
-        raise ArgumentError(
-            f"The versions of {name!r} must list positive integers, as in (1, 2), not {versions!r}."
-        )

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.conversion import allowed_shapes, as_timeout
 from ..core.named import Named
 from ..core.threads import thread_count, usable_cores
-from ..engines.tflite.library import load_library
-from ..errors import ArgumentError, StateError
+from ..errors import ArgumentError, StateError, UnsupportedError
 from ..interpreter import Interpreter
 from ..model import ModelSource, as_model
 from ..runner import Destinations, Outputs
@@ -68,11 +67,15 @@ class Pool:
             )
         keywords = {name: _lasting(value) for name, value in keywords.items()}
         self._settings = {"workers": workers, "threads": threads, "fold": fold, **keywords}
-        self.library = load_library(keywords.get("library"))
 
-        self._keywords = {**keywords, "threads": self.threads, "library": self.library}
-        own_cache = self._share_weights()
-        net = Interpreter(self.model, **self._keywords)
+        self._keywords = {**keywords, "threads": self.threads}
+        own_cache = None if workers == 1 else self._share_weights()
+        try:
+            net = Interpreter(self.model, **self._keywords)
+        except UnsupportedError:  # perhaps an old library, which has no weights cache
+            self._keywords = {**keywords, "threads": self.threads}
+            net = Interpreter(self.model, **self._keywords)
+        self.library = net.library
         self.is_stateful = net.is_stateful
         self.workers = _worker_count(workers, self.threads, is_stateful=net.is_stateful)
         others = [Interpreter(self.model, **self._keywords) for _ in range(self.workers - 1)]
@@ -187,15 +190,13 @@ class Pool:
     @cached_property
     def _description(self) -> Interpreter:
         self._workers.check_open()
-        return Interpreter(self.model, **{**self._keywords, "xnnpack": False, "threads": 1})
+        return Interpreter(self.model, **{**self._keywords, "threads": 1})
 
     def _share_weights(self) -> WeightsCache | None:
         """Give the workers a weights cache, unless the user has. Returns it if it is ours."""
         xnnpack = self._keywords.get("xnnpack", True)
         xnnpack = XNNPack() if xnnpack is True else xnnpack
         if not isinstance(xnnpack, XNNPack) or xnnpack.weights_cache is not None:
-            return None
-        if not self.library.features()["XNNPACK weights cache"]:
             return None
         cache = WeightsCache()
         self._keywords["xnnpack"] = xnnpack._replace(weights_cache=cache)

@@ -6,12 +6,12 @@ import numbers
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from ..engines.shared.session import Session
+from ..core.engine import Profiler, Recording
 from ..errors import ArgumentError, CancelledError, UnsupportedError
 from ..runner import Runner
-from .recorder import MOST_EVENTS, Recorder, events
 from .result import Profile, Span
 from .timeline import Key, Stretch, TimelineReader
 
@@ -24,39 +24,43 @@ _MOST_WAITING = 400_000
 def profile_of(runner: Runner, inputs: Sequence[Any], runs: int | None) -> Profile:
     if runs is not None and not (isinstance(runs, numbers.Integral) and runs > 0):
         raise ArgumentError(f"runs must be None or a whole number from 1 up, not {runs!r}.")
-    recorder = Recorder()
-    twin = runner._twin((recorder,))
-    recorder.on_overflow = twin.cancel
-
-    def record(*values: Any) -> list[Any]:
-        recorder.take()
-        try:
-            twin.run(*values) if values else twin.invoke()
-        except CancelledError:
-            if not recorder.overflowed:
-                raise
-        if recorder.overflowed:
-            raise UnsupportedError(
-                f"One inference runs more than {MOST_EVENTS // 2:,} operators, which is too many "
-                "to profile. Give inputs that make the model's loops shorter."
-            )
-        session().reporter.check(0, "")  # Ctrl-C may have arrived inside a callback
-        return recorder.take()
-
-    def session() -> Session:
-        present = twin._link.engine.session
-        assert present is not None
-        return present
-
+    copy = runner._profiled_copy()
+    executor = copy._ref.executor
     try:
-        record(*inputs)
-        return _measure(record, recorder, TimelineReader(session()), runs)
+        buffers = executor.buffers[copy.subgraph.index]
+        if inputs:
+            copy._feed(executor, buffers, inputs)
+        while True:  # twice only if XNNPACK fails, and the default kernels take over
+            executor.allocate(buffers)
+            session = executor.session
+            assert session is not None
+            profiler = session.profiler()
+            record = partial(_record, copy, profiler)
+            record()
+            if executor.session is session:
+                reader = TimelineReader(executor.engine.graph, session.steps(), profiler)
+                return _measure(record, profiler, reader, runs)
     finally:
-        twin._link.close()
+        copy._ref.close()
+
+
+def _record(runner: Runner, profiler: Profiler) -> Recording:
+    try:
+        runner.invoke()
+        recording = profiler.take()
+    except CancelledError:
+        if not profiler.overflowed:
+            raise
+    if profiler.overflowed:
+        raise UnsupportedError(
+            f"One inference runs more than {profiler.most_events // 2:,} operators, which is too "
+            "many to profile. Give inputs that make the model's loops shorter."
+        )
+    return recording
 
 
 def _measure(
-    record: Callable[[], list[Any]], recorder: Recorder, reader: TimelineReader, runs: int | None
+    record: Callable[[], Recording], profiler: Profiler, reader: TimelineReader, runs: int | None
 ) -> Profile:
     warm = time.perf_counter() + _WARM_UP_SECONDS
     for _ in range(_MOST_RUNS):
@@ -77,14 +81,14 @@ def _measure(
     totals: list[float] = []
     typical: list[Stretch] = []
     while not done or wants_more():
-        recordings: list[list[Any]] = []
+        recordings: list[Recording] = []
         waiting = 0
         while not recordings or (wants_more() and waiting < _MOST_WAITING):
             recordings.append(record())
             waiting += len(recordings[-1]) + 1
             done += 1
-        cost = recorder.callback_cost(recordings)
-        timelines = [reader.read(events(recording), cost) for recording in recordings]
+        cost = profiler.event_cost(recordings)
+        timelines = [reader.read(recording, cost) for recording in recordings]
         totals += [_add_run(timeline, times, calls) for timeline in timelines]
         timelines.sort(key=lambda timeline: max((s.end for s in timeline), default=0))
         typical = timelines[len(timelines) // 2]

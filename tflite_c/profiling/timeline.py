@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
-from ..delegation import XNNPACK, Step, plan_of
-from ..engines.shared._ffi import ffi
-from ..engines.shared.session import Session
-from ..graph import Node
-from .recorder import BEGIN, END, KERNEL, Event, events
+from ..core.engine import BEGIN, END, KERNEL, XNNPACK, Profiler, Recording, Step
+from ..graph import Graph, Node
 from .result import OperatorTime
 from .xnnpack_kernels import family, match_kernels
 
-_REPORTS_OWN_OPERATORS = 4  # kTfLiteDelegateFlagsPerOperatorProfiling
 _WHOLE = -1
 _SHORT_KERNEL_US = 20  # gathering takes some tenths of a microsecond for each
 _CALIBRATION_RUNS = 7
@@ -45,30 +41,26 @@ class _Call:
 class TimelineReader:
     """Make one before recording starts. `operators` describes each key that `read` has given."""
 
-    def __init__(self, session: Session) -> None:
-        self.operators: dict[Key, OperatorTime] = {}
-        self._file = session.program.graph
-        self._steps: dict[Key, Step] = {}
-        self._contexts = list(session.contexts.values())
+    def __init__(
+        self, file: Graph, steps: Mapping[int, Mapping[int, Step]], profiler: Profiler
+    ) -> None:
+        self._file = file
+        self._profiler = profiler
         self._gathering: dict[Key, float] = {}
-        self._resizing: set[int] = set()
-        for subgraph, context in session.contexts.items():
-            if any(context.dynamic_tensors(len(session.program.subgraphs[subgraph].tensors))):
-                self._resizing.add(subgraph)
-            for index, step in plan_of(session, subgraph).items():
-                self._steps[subgraph, index, _WHOLE] = step
-                self.operators[subgraph, index, _WHOLE] = self._describe_step(subgraph, step)
-                if step.partition is not None:
-                    # Otherwise the library would not say when the partition begins and ends.
-                    context.node(index)[0].delegate.flags &= ~_REPORTS_OWN_OPERATORS
+        self._steps: dict[Key, Step] = {
+            (subgraph, index, _WHOLE): step
+            for subgraph, own in steps.items()
+            for index, step in own.items()
+        }
+        self.operators = {key: self._describe_step(key[0], s) for key, s in self._steps.items()}
 
-    def calibrate(self, record: Callable[[], list[Any]]) -> None:
+    def calibrate(self, record: Callable[[], Recording]) -> None:
         """Learn how long XNNPACK takes to gather its kernels' times, where that matters."""
 
         def shortest(runs: int) -> dict[Key, float]:
             times: dict[Key, float] = {}
             for recording in [record() for _ in range(runs)]:
-                for key, start, end, _ in self.read(events(recording), 0):
+                for key, start, end, _ in self.read(recording, 0):
                     times[key] = min(end - start, times.get(key, math.inf))
             return times
 
@@ -78,22 +70,18 @@ class TimelineReader:
         if sum(kernels[key] for key in crowded) * _SHORT_KERNEL_US < max(once.values(), default=1):
             return
         reporting = shortest(_CALIBRATION_RUNS)
-        # Delegates find the profiler here. The library has its own pointer, and goes on reporting.
-        profilers = [(context.pointer, context.pointer.profiler) for context in self._contexts]
-        for context, _ in profilers:
-            context.profiler = ffi.NULL
-        silent = shortest(_CALIBRATION_RUNS)
-        for context, profiler in profilers:
-            context.profiler = profiler
+        with self._profiler.without_kernel_times():
+            silent = shortest(_CALIBRATION_RUNS)
         for key in reporting.keys() & silent.keys() & set(crowded):
             self._gathering[key] = reporting[key] - silent[key]
 
-    def read(self, heard: Iterable[Event], callback_cost: float) -> list[Stretch]:
+    def read(self, recording: Recording, callback_cost: float) -> list[Stretch]:
         """In the order in which they begin."""
         begun: list[_Call] = []
         stack: list[_Call] = []
         now, previous, previous_kind, foreign = 0.0, 0, KERNEL, 0
-        for time, kind, first, second in heard:
+        fields = iter(recording)
+        for time, kind, first, second in zip(fields, fields, fields, fields, strict=True):
             # XNNPACK reports its kernels after the last has run, so those events take no time.
             gap = 0 if previous_kind == KERNEL else max(time - previous - callback_cost, 0) / 1000
             previous, previous_kind = time, kind
@@ -104,7 +92,7 @@ class TimelineReader:
             elif kind == BEGIN:
                 # Behind a tensor whose size depends on the data, each run prepares nodes anew.
                 # That counts for the node; any other gap counts only for an enclosing loop.
-                prepares = second in self._resizing
+                prepares = second in self._profiler.resizing_subgraphs
                 gap = gap if prepares or stack else 0
                 stack.append(_Call((second, first, _WHOLE), now if prepares else now + gap))
                 begun.append(stack[-1])

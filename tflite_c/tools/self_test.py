@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import FLOAT32, Array
-from ..engines.tflite.library import Library, load_library
+from ..engines.shared.library import Library
+from ..engines.tflite.library import load_library
 from ..errors import FallbackWarning, RunError, TFLiteError, UnsupportedError
 from ..graph import read_graph
 from ..graph.editing import SubgraphEditor, make_node
@@ -27,7 +28,7 @@ _BIAS = np.cos(np.arange(_WIDTH, dtype=np.float32))
 
 def _model() -> bytes:
     """sigmoid(x @ weights.T + bias)"""
-    blank = read_graph(probe_model(CODES["FULLY_CONNECTED"], 1))
+    blank = read_graph(probe_model(CODES["FULLY_CONNECTED"], 1).data)
     editor = SubgraphEditor(blank.subgraphs[0])
     x, hidden, y = (editor.add_tensor(name, (1, _WIDTH), FLOAT32) for name in ("x", "hidden", "y"))
     weights = editor.add_constant("weights", _WEIGHTS, FLOAT32)

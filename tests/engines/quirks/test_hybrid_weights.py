@@ -18,7 +18,7 @@ def test_a_product_with_two_batch_axes(shape, xnnpack):
     given = rng.normal(size=(2, 3, 4, 8))
     net = tfl.Interpreter(model.build(), xnnpack=xnnpack)
     np.testing.assert_allclose(net.run(given)[0], given @ weights * 0.01, atol=0.05)
-    net._link.engine._give_up_xnnpack()
+    net._ref.executor._give_up_xnnpack()
     np.testing.assert_allclose(net.run(given)[0], given @ weights * 0.01, atol=0.05)
 
 

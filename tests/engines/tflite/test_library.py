@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import _cffi_backend
 import pytest
+from tflite_c.engines.shared.stand_ins import STAND_INS
 
 from support import everyday
 from support.raw import old_library
-from tflite_c.engines.shared.stand_ins import STAND_INS
 from tflite_c.engines.tflite import library
 from tflite_c.engines.tflite.library import BUNDLED, FILE_NAME, VARIABLE, ffi, load_library
 from tflite_c.errors import LibraryError, TFLiteError, UnsupportedError

@@ -6,54 +6,65 @@ them. So it must run both the node that writes them and all that read them, or n
 
 from __future__ import annotations
 
+import struct
 from collections import defaultdict
-from contextlib import suppress
 
-from ...dtypes import FLOAT32, Shape
-from ...errors import ModelError
+from ...dtypes import FLOAT32
 from ...graph import Node, Subgraph
-from ...operators.mediapipe import SAME, MaxPoolingWithArgmax2D, MaxUnpooling2D, Window
+from .quirk import Operands
 
-_POOL, _UNPOOL = MaxPoolingWithArgmax2D(), MaxUnpooling2D()
+POOLING = _POOL, _UNPOOL = "MaxPoolingWithArgmax2D", "MaxUnpooling2D"
+TRANSPOSED_CONVOLUTION = "Convolution2DTransposeBias"
+_SAME = 1  # TfLitePadding
 
 
-def pooling_to_withhold(subgraph: Subgraph, *, all_on_offer: bool) -> set[int]:
-    """Node indices. `all_on_offer`: shapes are static and as stored, with no other delegate."""
-    nodes = [node for node in subgraph.operators if node.name in (_POOL.name, _UNPOOL.name)]
-    withheld = {node.index for node in nodes}
-    if not (nodes and all_on_offer):
-        return withheld
+def shows_its_indices(it: Operands) -> bool:
+    notes = it.around.notes
+    if it.subgraph.index or not it.around.is_undisturbed:
+        return True
+    if "private pooling" not in notes:
+        notes["private pooling"] = _private_pooling(it.subgraph)
+    return it.node not in notes["private pooling"]
+
+
+def _private_pooling(subgraph: Subgraph) -> set[Node]:
     readers: dict[int, list[Node]] = defaultdict(list)
     for node in subgraph.operators:
         for index in node.inputs:
             readers[index].append(node)
-    for pool in nodes:
-        if pool.name == _POOL.name and len(pool.outputs) == 2:
-            unpools = readers[pool.outputs[1]]
-            with suppress(ModelError):  # a user's own operator may have other options
-                if _keeps_indices_inside(subgraph, pool, unpools):
-                    withheld -= {node.index for node in (pool, *unpools)}
-    return withheld
+    return {
+        node
+        for pool in subgraph.operators
+        if pool.name == _POOL and len(pool.outputs) == 2
+        if _keeps_indices_inside(subgraph, pool, readers[pool.outputs[1]])
+        for node in (pool, *readers[pool.outputs[1]])
+    }
+
+
+def _window(node: Node) -> tuple[int, ...]:
+    """TfLitePoolParams: the padding, two strides, the width and height, and an activation."""
+    return struct.unpack_from("<6i", node.custom_options.ljust(24, b"\0"))
 
 
 def _keeps_indices_inside(subgraph: Subgraph, pool: Node, readers: list[Node]) -> bool:
-    indices, window = pool.outputs[1], _POOL.decode_options(pool.custom_options)
+    indices = pool.outputs[1]
+    padding, across, down, width, height, activation = window = _window(pool)
     tensors = [subgraph.tensors[i] for n in (pool, *readers) for i in (*n.inputs, *n.outputs)]
     return (
         indices not in subgraph.outputs
-        and (window.width, window.height) == (window.stride_width, window.stride_height) != (1, 1)
-        and not window.activation  # which XNNPACK ignores
+        and (width, height) == (across, down) != (1, 1)
+        and min(width, height) > 0
+        and not activation  # which XNNPACK ignores
         and all(len(tensor.shape) == 4 and tensor.element is FLOAT32 for tensor in tensors)
-        and not _pads_in_front(tensors[0].shape, window)
+        # It pads with the edge's values, so an index could point into padding in front.
+        and not (
+            padding == _SAME
+            and max(-tensors[0].shape[1] % height, -tensors[0].shape[2] % width) > 1
+        )
         and all(
-            node.name == _UNPOOL.name
+            node.name == _UNPOOL
             and node.inputs[1:] == (indices,) != node.inputs[:1]
-            and _UNPOOL.decode_options(node.custom_options)[1:] == window[1:]
+            and _window(node)[1:] == window[1:]
             for node in readers
         )
     )
-
-
-def _pads_in_front(shape: Shape, window: Window) -> bool:
-    """XNNPACK pads with the edge's values, so an index could point into the padding."""
-    return window.padding == SAME and max(-shape[1] % window.height, -shape[2] % window.width) > 1

@@ -9,10 +9,10 @@ import numpy as np
 
 from ...dtypes import BY_C_CODE, Array, Shape
 from ._ffi import ffi
-from .reporter import Reporter
+from .reporter import Reporter, address
 
 # TfLiteAllocationType
-ARENA, DYNAMIC, CUSTOM = 2, 4, 6
+IN_MODEL_FILE, ARENA, DYNAMIC, COMPUTED_EARLY, CUSTOM = 1, 2, 4, 5, 6
 _ALLOW_DYNAMIC_TENSORS = 1
 
 
@@ -36,11 +36,29 @@ def tensor_values(tensor: Any) -> Array:
     return element.decode(tensor_bytes(tensor), integers(dims))
 
 
+def replaced_nodes(context: Context, index: int, count: int) -> list[int]:
+    """The model's nodes that node `index` runs. Those from `count` up are delegates' kernels."""
+    if index < count:
+        return [index]
+    members = integers(partition_parameters(context, index).nodes_to_replace)
+    return [node for member in members for node in replaced_nodes(context, member, count)]
+
+
+def partition_parameters(context: Context, index: int) -> Any:
+    data = context.node(index)[0].builtin_data
+    parameters = ffi.cast("TfLiteDelegateParams *", data)
+    # Either form is followed at once by its list of nodes, which tells them apart.
+    if address(parameters.nodes_to_replace) == address(parameters + 1):
+        return parameters
+    return ffi.cast("TfLiteOpaqueDelegateParams *", data)
+
+
 class Context:
     """One subgraph's TfLiteContext. It is valid for as long as its interpreter is."""
 
-    def __init__(self, pointer: Any) -> None:
+    def __init__(self, pointer: Any, lib: Any) -> None:
         self.pointer = pointer
+        self._lib = lib
         # The library lends these two only while a delegate prepares, but they work at any time.
         self._get_plan = pointer.GetExecutionPlan
         self._get_node = pointer.GetNodeAndRegistration
@@ -48,6 +66,27 @@ class Context:
     def tensor(self, index: int) -> Any:
         """A TfLiteTensor*. Allocating or invoking may move it, so don't keep it."""
         return self.pointer.tensors + index
+
+    def shape(self, index: int) -> Shape:
+        return integers(self.pointer.tensors[index].dims)
+
+    def set_shape(self, index: int, shape: Shape) -> int:
+        """Give any tensor a shape, as a kernel does, and return the library's status."""
+        dims = self._lib.TfLiteIntArrayCreate(len(shape))
+        dims.data[0 : len(shape)] = shape
+        status: int = self.pointer.ResizeTensor(self.pointer, self.tensor(index), dims)
+        return status
+
+    def ranks(self, count: int) -> Array:
+        """Those of the first `count` tensors, read without a call for each."""
+        places = self.column("dims")[:count]
+        if not count:
+            return np.empty(0, np.int32)
+        first, last = int(places.min()), int(places.max())
+        # Of all this span of the heap, only the shapes' own first words are touched.
+        span = np.frombuffer(ffi.buffer(ffi.cast("char *", first), last - first + 4), np.int32)
+        ranks: Array = span[(places - first) >> 2]
+        return ranks
 
     def node(self, index: int) -> tuple[Any, Any]:
         """A TfLiteNode* and its TfLiteRegistration*. Applying a delegate may move them."""
@@ -68,7 +107,7 @@ class Context:
         return map(self.tensor, is_dynamic.nonzero()[0].tolist())
 
     def column(self, field: str) -> Array:
-        """allocation_type, bytes or data, of every tensor. Like `tensor`, it is not to be kept."""
+        """One field of every tensor, such as bytes. Like `tensor`, it is not to be kept."""
         count, size = self.pointer.tensors_size, ffi.sizeof("TfLiteTensor")
         dtype = np.int32 if field == "allocation_type" else np.uintp
         if not count:
@@ -80,12 +119,12 @@ class Context:
 class ContextCollector:
     """A delegate that takes no node. Only delegates are shown the contexts of all subgraphs."""
 
-    def __init__(self, reporter: Reporter) -> None:
+    def __init__(self, reporter: Reporter, lib: Any) -> None:
         contexts: dict[Any, Context] = {}
         self._contexts = contexts
 
         def prepare(context: Any, _delegate: Any) -> int:
-            contexts.setdefault(context, Context(context))
+            contexts.setdefault(context, Context(context, lib))
             return 0
 
         self._prepare = reporter.callback(

@@ -1,142 +1,139 @@
-"""Checks during an inference, for the shapes and values that no earlier check can know.
+"""Applies the quirks that refuse bad operands to a session's real shapes and values.
 
-A guard is a callback in place of a node's own function. Only the few nodes that need one get it.
+A guard is a callback in place of a node's own function. Only nodes that the default kernels run
+get one, and it runs in each inference only if it needs values that the inference brings.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from weakref import proxy
 
-from ...dtypes import Shape
+from ...dtypes import Array, Shape
 from ...errors import ShapeError
-from ...graph import Node, Subgraph
-from ...graph.calls import reachable
-from ..quirks.broadcasts import BROADCAST_RANKS, check_broadcast
-from ..quirks.operands import RULES, Operands
-from ..quirks.resized_nodes import is_misfit
-from ._ffi import ffi
-from .context import ARENA, Context, integers
-from .plan_check import check_plan, is_conditional, must_wait
-from .program import Program
-from .session import INERT_CODE, Session, Settings
+from ...graph import Node
+from ..quirks import NotKnownYetError, Operands, Quirk
+from .context import COMPUTED_EARLY, DYNAMIC, IN_MODEL_FILE, Context, tensor_values
+from .program import Program, is_impostor, node_label, other_engine
+from .reporter import Reporter
 
 _NODE_FUNCTION = "TfLiteStatus(TfLiteContext *, TfLiteNode *)"
-_MOST_SHAPES = 1024
+Call = Callable[[], int]
 
 
-def guard_nodes(session: Session, entry: int, *, data_dependent: bool) -> None:
-    """Call this after each allocation of subgraph `entry`."""
-    program = session.program
-    is_old = not program.library.is_recent
-    for index in reachable(program.subgraphs, [entry]) & session.contexts.keys():
-        context, subgraph = session.contexts[index], program.subgraphs[index]
-        for position in context.plan():
-            if (index, position) in session.guards:
-                continue
-            if position >= len(subgraph.operators):
-                if data_dependent and index == entry and not session.settings.delegates:
-                    _guard_partition(session, subgraph, position)
-                continue
-            node = subgraph.operators[position]
-            is_limited = is_old and node.name in BROADCAST_RANKS
-            if not (is_limited or node.name in RULES):
-                continue
-            operands = Operands(context, subgraph, node)
-            check = partial(_check_node, operands, is_limited=is_limited)
-            if is_limited:
-                check_broadcast(operands)
-            # A branch is prepared for the empty tensors that its condition keeps from it, too.
-            if must_wait(operands, session) or (
-                data_dependent and is_conditional(operands, session)
-            ):
-                _replace(session, index, position, "invoke", check)
-            elif data_dependent:
-                _replace(session, index, position, "prepare", partial(_after, check))
+class LiveOperands(Operands):
+    """A node's tensors as a session has them now."""
 
+    is_running = False
 
-def _check_node(operands: Operands, call: Callable[[], int], *, is_limited: bool) -> int:
-    if is_limited:
-        check_broadcast(operands)
-    operands.check()
-    return call()
+    def __init__(self, program: Program, context: Context, subgraph: int, node: Node) -> None:
+        super().__init__(program.around, subgraph, program.subgraphs[subgraph].tensors, node)
+        self._program = program
+        self._context = context
 
+    def shape(self, position: int) -> Shape:
+        return self._context.shape(self.node.inputs[position])
 
-def guard_matmul_ranks(session: Session) -> None:
-    """BATCH_MATMUL writes before its array of sizes, and only then checks its operands' rank."""
-    for index, node in session.program.nodes_named(["BATCH_MATMUL"]):
-        if index in session.contexts and not node.is_custom:
-            check = partial(_check_matmul_ranks, session.contexts[index], node)
-            _replace(session, index, node.index, "prepare", check)
+    def result(self) -> Shape | None:
+        index = self.node.outputs[0]
+        is_dynamic = self._context.tensor(index).allocation_type == DYNAMIC
+        return None if is_dynamic else self._context.shape(index)
 
+    def is_known(self, position: int) -> bool:
+        kind = self._context.tensor(self.node.inputs[position]).allocation_type
+        return kind in (IN_MODEL_FILE, COMPUTED_EARLY)
 
-def _check_matmul_ranks(context: Context, node: Node, call: Callable[[], int]) -> int:
-    for shape in (integers(context.tensor(index).dims) for index in node.inputs):
-        if len(shape) < 2:
-            raise ShapeError(
-                f"With these input shapes, node {node.origin} (BATCH_MATMUL) would get shape "
-                f"{shape}, but needs two axes or more. Use other shapes."
-            )
-    return call()
+    def values(self, position: int) -> Array:
+        if not (self.is_running or self.is_known(position)):
+            raise NotKnownYetError
+        return tensor_values(self._context.tensor(self.node.inputs[position])).reshape(-1)
 
-
-def _after(check: Callable[[Callable[[], int]], int], call: Callable[[], int]) -> int:
-    return call() or check(int)
-
-
-def _replace(
-    session: Session, index: int, position: int, name: str, guard: Callable[..., int]
-) -> None:
-    """Have `guard` called in place of a node's function, with a way to call that function."""
-    _, registration = session.contexts[index].node(position)
-    if original := getattr(registration, name):
-        callback = session.reporter.callback(
-            _NODE_FUNCTION, lambda *arguments: guard(partial(original, *arguments)), failure=1
+    def is_conditional(self) -> bool:
+        """Whether the node is in a branch, and may be prepared for shapes that it never runs on."""
+        return self.subgraph.index in self._program.branches and any(
+            -1 in tensor.shape_signature for tensor in self.all_tensors()
         )
-        session.guards[index, position] = callback
-        setattr(registration, name, callback)
+
+    def check(self, quirks: Sequence[Quirk]) -> bool:
+        """Raises `ShapeError` for bad operands. False means that it must be asked again."""
+        is_settled = True
+        for quirk in quirks:
+            try:
+                if problem := quirk.condition(self):
+                    raise self.refusal(problem, other_engine(quirk, self._program.library))
+            except NotKnownYetError:
+                is_settled = False
+        return is_settled
+
+    def refusal(self, problem: object, advice: str = "") -> ShapeError:
+        advice = advice or " Use other inputs, or convert the model again."
+        return ShapeError(f"With these inputs, {node_label(self)} {problem}.{advice}")
 
 
-def _guard_partition(session: Session, subgraph: Subgraph, position: int) -> None:
-    """XNNPACK checks no shape, so ask the default kernels whenever it is given new ones."""
-    context, report = session.contexts[subgraph.index], session.reporter.add
-    parameters = ffi.cast("TfLiteDelegateParams *", context.node(position)[0].builtin_data)
-    members = set(integers(parameters.nodes_to_replace))
-    if any(subgraph.operators[index].is_custom for index in members):
-        return
-    inputs = [
-        i for i in integers(parameters.input_tensors) if i >= 0 and subgraph.tensors[i].data is None
-    ]
-    suits = lru_cache(_MOST_SHAPES)(partial(_suits_xnnpack, session.program, subgraph, members))
+class Guards:
+    """The guards of one session. They must outlive its native interpreter."""
 
-    def guard(call: Callable[[], int]) -> int:
-        if suits(tuple((index, integers(context.tensor(index).dims)) for index in inputs)):
-            return call()
-        report("XNNPACK cannot take the shapes that this inference has given it.")
-        return 1
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._callbacks: dict[tuple[object, int, str], object] = {}
 
-    _replace(session, subgraph.index, position, "prepare", guard)
+    def replace(
+        self, context: Context, position: int, name: str, guard: Callable[[Call], int]
+    ) -> None:
+        """Have `guard` called in place of a node's function, with a way to call that function."""
+        key, (_, registration) = (context, position, name), context.node(position)
+        if key not in self._callbacks and (original := getattr(registration, name)):
+            self._callbacks[key] = self._reporter.callback(
+                _NODE_FUNCTION, lambda *arguments: guard(partial(original, *arguments)), failure=1
+            )
+            setattr(registration, name, self._callbacks[key])
+
+    def guard_nodes(
+        self,
+        program: Program,
+        contexts: Mapping[int, Context],
+        quirks: Mapping[str, Sequence[Quirk]],
+        *,
+        unprepared: bool = False,
+    ) -> None:
+        """Call this before the first allocation."""
+        plans: dict[int, set[int]] = {}
+        for index, node in program.nodes_named(quirks):
+            if index not in contexts or is_impostor(node):
+                continue
+            context = contexts[index]
+            if index not in plans:
+                plans[index] = set(context.plan())
+            if node.index in plans[index]:
+                it = LiveOperands(program, context, index, node)
+                before = partial(_check_first, it, quirks[node.name])
+                guard = partial(_late, before, it)
+                late = partial(Guards.replace, proxy(self), context, node.index, "invoke", guard)
+                if unprepared:
+                    self.replace(context, node.index, "prepare", before)
+                elif it.is_conditional():
+                    late()
+                else:
+                    after = partial(_check_prepared, it, quirks[node.name], late)
+                    self.replace(context, node.index, "prepare", after)
 
 
-def _suits_xnnpack(
-    program: Program, subgraph: Subgraph, members: set[int], inputs: tuple[tuple[int, Shape], ...]
-) -> bool:
-    """Plans the `members` alone, in a throwaway interpreter."""
-    session = Session(program, Settings())
-    native, context = session.subgraph(subgraph.index), session.contexts[subgraph.index]
-    for node in subgraph.operators:
-        if node.index not in members:
-            _, registration = context.node(node.index)
-            registration.prepare, registration.builtin_code = ffi.NULL, INERT_CODE
-    for tensor in context.dynamic_tensors(len(subgraph.tensors)):
-        if not tensor.data.raw:
-            tensor.allocation_type = ARENA
-    if any(native.set_shape(index, shape) for index, shape in inputs) or native.allocate():
-        return False
-    nodes = tuple(subgraph.operators[index] for index in sorted(members))
-    try:
-        shapes, _ = check_plan(session, subgraph, nodes)
-    except ShapeError:
-        return False
-    stored = [tensor.shape for tensor in subgraph.tensors]
-    return not any(is_misfit(node, shapes, stored, is_late=True) for node in nodes)
+def _check_first(it: LiveOperands, quirks: Sequence[Quirk], call: Call) -> int:
+    it.check(quirks)
+    return call()
+
+
+def _late(check_first: Callable[[Call], int], it: LiveOperands, call: Call) -> int:
+    it.is_running = True
+    return check_first(call)
+
+
+def _check_prepared(
+    it: LiveOperands, quirks: Sequence[Quirk], check_late: Callable[[], None], call: Call
+) -> int:
+    it.is_running = False
+    status = call()
+    if not (status or it.check(quirks)):
+        check_late()
+    return status

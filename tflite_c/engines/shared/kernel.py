@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from typing import Any
 
-from ...graph import Subgraph, TensorInfo
-from ..tflite.library import Library
+from ...graph import Node, Subgraph, TensorInfo
 from ._ffi import ffi
-from .context import integers
-from .plugins import Host
+from .context import Context, integers
+from .library import Library
+from .plugins import Host, NodeKernel, OperatorPlugin
 from .ports import AbsentInput, Input, Output
 from .reporter import Reporter
 
@@ -80,7 +81,7 @@ class Kernel(ABC):
 
 
 # Takes the TfLiteContext*, and the buffer and length that the library passes to init.
-MakeKernel = Callable[[Any, Any, int], Kernel]
+MakeKernel = Callable[[Any, Any, int], NodeKernel]
 
 
 class _Kernels:
@@ -88,7 +89,7 @@ class _Kernels:
 
     def __init__(self, make: MakeKernel) -> None:
         self.make = make
-        self.live: dict[Any, Kernel] = {}
+        self.live: dict[Any, NodeKernel] = {}
         self._process = os.getpid()
 
     def __del__(self) -> None:
@@ -109,7 +110,6 @@ class Callbacks:
         host.held.append(_Kernels(make))
         kernels: Callable[[], Any] = weakref.ref(host.held[-1])
         lib, subgraphs, indices, keys = library.lib, host.subgraphs, host.indices, count(1)
-        self._lib = lib
 
         def init(context: Any, buffer: Any, length: int) -> Any:
             key = ffi.cast("void *", next(keys))  # never NULL, for which free is not called
@@ -136,10 +136,44 @@ class Callbacks:
             "invoke": reporter.callback(_STEP, invoke, _FAILED),
         }
 
-    def new_operator(self, code: int, name: Any, version: int) -> Any:
-        """A TfLiteOperator* that calls these. `name` is a char[] that outlives it."""
-        operator = self._lib.TfLiteOperatorCreate(code, name, version)
-        for step, function in self.functions.items():
-            setter = getattr(self._lib, f"TfLiteOperatorSet{step.capitalize()}")
-            setter(operator, ffi.cast("void *", function))
-        return operator
+
+def install_operators(
+    operators: Sequence[OperatorPlugin],
+    nodes: Sequence[tuple[int, Node]],
+    library: Library,
+    reporter: Reporter,
+    host: Host,
+    contexts: Mapping[int, Context],
+) -> list[Callbacks]:
+    """Give custom nodes their Python kernels.
+
+    Every library loads a model whose custom operators it lacks, so this writes into each node's
+    own registration. That is one way for all of them, where their resolvers would need three.
+    """
+    provided = {(op.name, version): op for op in operators for version in op.versions}
+    made: dict[tuple[str, int], Callbacks] = {}
+    for subgraph, node in nodes:
+        key = (node.name, node.version)
+        if key not in provided or subgraph not in contexts:
+            continue
+        operator, context = provided[key], contexts[subgraph]
+        if key not in made:
+            make = partial(_make_kernel, operator, node.version)
+            made[key] = Callbacks(library, reporter, host, make)
+        native, registration = context.node(node.index)
+        if registration.free and native.user_data:  # the library has one of this name too
+            registration.free(context.pointer, native.user_data)
+        native.user_data = ffi.NULL
+        for step, function in made[key].functions.items():
+            setattr(registration, step, ffi.cast("void *", function))
+        if library.has("TfLiteOperatorSetInplaceOperator"):  # or else the field does not exist
+            registration.inplace_operator = int(operator.in_place)
+        options = ffi.from_buffer(node.custom_options)
+        native.user_data = registration.init(context.pointer, options, len(options))
+    return list(made.values())
+
+
+def _make_kernel(
+    operator: OperatorPlugin, version: int, _context: Any, buffer: Any, length: int
+) -> NodeKernel:
+    return operator._kernel(version, ffi.buffer(buffer, length)[:])

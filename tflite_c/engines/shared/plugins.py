@@ -1,34 +1,35 @@
-"""What delegates and custom operators implement to join a native interpreter.
+"""What delegates and custom operators implement to join a session.
 
-One `Interpreter` may build several native interpreters in its life, so each method can be called
-many times. Whatever it returns is kept until that native interpreter has been deleted.
+One `Interpreter` may open several sessions in its life, so each method can be called many times.
+Whatever it returns is kept until that session has been deleted.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Protocol
 
+from ...errors import ArgumentError
 from ...graph import Subgraph
-from ..tflite.library import Library
 from .handle import Handle
+from .library import Library
 from .reporter import Reporter
 
 
-class Host:
-    """What one native interpreter offers to kernels that are written in Python."""
+class NodeKernel(Protocol):
+    """One node of one session; see kernel.py."""
 
-    def __init__(self, subgraphs: Sequence[Subgraph]) -> None:
-        self.subgraphs = subgraphs
-        self.indices: dict[Any, int] = {}  # of subgraphs, by TfLiteContext*; filled after creation
-        self.held: list[object] = []  # as long as the interpreter, but the collector can see it
+    def prepare(self, context: Any, node: Any, subgraph: Subgraph, lib: Any) -> None: ...
+    def invoke(self, context: Any) -> None: ...
+    def free(self) -> None: ...
 
 
 class DelegatePlugin(ABC):
     """What `delegates=` takes."""
 
     stateful: bool = False
+    _engine: str | None = None  # the only one that has it
 
     @abstractmethod
     def _create(self, library: Library, reporter: Reporter, host: Host) -> Handle:
@@ -40,17 +41,32 @@ class OperatorPlugin(ABC):
 
     name: str
     versions: Collection[int] = (1,)
-    _yields_to_xnnpack = False  # as the package's own do
+    in_place: int = 0
     stateful: bool = False
+    _yields_to_xnnpack = False  # as the package's own do
 
     @abstractmethod
-    def _attach(self, library: Library, reporter: Reporter, options: Any, host: Host) -> object:
-        """Add this to a TfLiteInterpreterOptions*. Make callbacks with `reporter.callback`."""
+    def _kernel(self, version: int, options: bytes) -> NodeKernel:
+        """The kernel for one node."""
 
 
-class OptionsPlugin(ABC):
-    """An observer, such as the profiler, that is set on the interpreter's options."""
+class Host:
+    """What one session offers to kernels that are written in Python."""
 
-    @abstractmethod
-    def _attach(self, library: Library, reporter: Reporter, options: Any) -> object:
-        """Add this to a TfLiteInterpreterOptions*."""
+    def __init__(self, subgraphs: Sequence[Subgraph]) -> None:
+        self.subgraphs = subgraphs
+        self.indices: dict[Any, int] = {}  # of subgraphs, by TfLiteContext*
+        self.held: list[object] = []  # as long as the session, but the collector can see it
+
+
+def check_identity(name: object, versions: object) -> None:
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise ArgumentError(f"An operator's name is the str that the model uses, not {name!r}.")
+    if not (
+        isinstance(versions, Collection)
+        and versions
+        and all(isinstance(version, int) and 0 < version < 2**31 for version in versions)
+    ):
+        raise ArgumentError(
+            f"The versions of {name!r} must list positive integers, as in (1, 2), not {versions!r}."
+        )

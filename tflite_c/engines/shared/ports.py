@@ -14,9 +14,8 @@ from ...dtypes import BY_C_CODE, STRING, Array, Shape
 from ...errors import ModelError, ShapeError
 from ...graph import TensorInfo
 from ._ffi import ffi
-from .context import DYNAMIC, integers, tensor_values
+from .context import DYNAMIC, IN_MODEL_FILE, integers, tensor_values
 
-_IN_MODEL_FILE = 1  # TfLiteAllocationType
 # A TfLiteTensor starts with its type, address, pointer to its shape, and size.
 _HEADER_SIZE = ffi.offsetof("TfLiteTensor", "allocation")
 
@@ -60,7 +59,7 @@ class Input(Port):
 
     def __init__(self, tensors: Any, info: TensorInfo) -> None:
         tensor = tensors[info.index]
-        is_constant = info.is_constant and tensor.allocation_type == _IN_MODEL_FILE
+        is_constant = info.is_constant and tensor.allocation_type == IN_MODEL_FILE
         if not is_constant:
             shape, signature = integers(tensor.dims), info.shape_signature
             info = info.replace(shape=shape, data=None)
@@ -96,7 +95,7 @@ class Output(Port):
         self._label = label
         self._lib = lib
         self._shape: Shape | None = None
-        if self._tensor.allocation_type == _IN_MODEL_FILE:
+        if self._tensor.allocation_type == IN_MODEL_FILE:
             raise ModelError(f"{label} is a constant, which nothing can write. Convert it again.")
 
     def plan(self, context: Any, shape: Any) -> None:

@@ -2,50 +2,82 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Set
-from functools import cache, cached_property, partial
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-from ...dtypes import Array
 from ...errors import ModelError
-from ...graph import Graph, Node, Target, prepare
+from ...graph import Graph, Node
 from ...graph.calls import reachable
-from ..tflite.library import Library
-from ._ffi import ffi
-from .handle import Handle
-from .reporter import Reporter
+from ...graph.rules import Rule, Site, channel_axis, rewrite, speed_rules
+from ..quirks import Kernels, Operands, Quirk, Remedy, Surroundings, by_operator, quirks_of
+from .library import Library
+
+NodeSet = frozenset[tuple[int, int]]  # (subgraph, node)
 
 # The custom operators that come with every full build of the library.
-_LIBRARY_OPERATORS = {"TFLite_Detection_PostProcess", "AudioSpectrogram", "Mfcc", "NumericVerify"}
+LIBRARY_OPERATORS = {"TFLite_Detection_PostProcess", "AudioSpectrogram", "Mfcc", "NumericVerify"}
+
+
+class Variant(NamedTuple):
+    """Which rewrites a program has."""
+
+    keep: tuple[int, ...]
+    repaired: Kernels  # those whose faults it is rewritten to avoid
+    optimize: bool | str = False
 
 
 class Program:
-    """The user's graph after the rewrites, with the library's handle to it."""
+    """The user's graph after the rewrites. Interpreters of one `Model` share it."""
 
     def __init__(
         self,
         graph: Graph,
         library: Library,
-        keep: tuple[int, ...],
-        *,
-        optimize: bool,
-        xnnpack: bool,
-        shared: bool,
+        has_operator: Callable[[int, int], bool],
+        variant: Variant,
     ) -> None:
-        target = Target(partial(has_operator, library), library.is_recent, xnnpack, shared)
-        prepared = prepare(graph, target, keep=keep, optimize=optimize)
+        if graph.unsupported:
+            raise ModelError(
+                f"The model uses {', '.join(graph.unsupported)}, which neither engine reads "
+                "rightly. Export it without that feature."
+            )
         self.graph = graph
         self.library = library
-        self.subgraphs = prepared.subgraphs
-        self.rewrites = prepared.rewrites
-        self.assumed = prepared.assumed
-        self.handle = _native_model(library, prepared.data)
+        self.quirks = quirks_of(library.engine, library.version)
+        self.plans: dict[Hashable, Any] = {}  # see shape_check.py
+        self.native: Any = None  # the engine's own handle to it, once there is a session
+        self._has_operator = has_operator
+
+        around = Surroundings(graph.subgraphs, has_operator, {})
+        repairs = [
+            Rule(q.name, q.operators, partial(_holds_at, q, around), q.remedy)
+            for q in self.quirks
+            if callable(q.remedy) and q.kernels & variant.repaired
+        ]
+        faster = speed_rules(graph, variant.optimize == "exact") if variant.optimize else ()
+        rules = [channel_axis.RULE, *repairs, *faster]
+        self.subgraphs, self.rewrites, self.assumed = rewrite(graph, rules, variant.keep)
+        self.is_optimized = any(rule.name in self.rewrites for rule in faster)
+
         self._nodes: dict[str, list[tuple[int, Node]]] = {}
         for subgraph in self.subgraphs:
             for node in subgraph.operators:
                 self._nodes.setdefault(node.name, []).append((subgraph.index, node))
         self.custom_nodes = [pair for pair in self.nodes_named(self._nodes) if pair[1].is_custom]
-        self.verdicts: dict[Hashable, Any] = {}  # see engine/shape_check.py
+        self.around = self.surroundings()
+        for quirk, it, problem in self.matches(by_operator(self.quirks, Remedy.OTHER_ENGINE)):
+            raise ModelError(
+                f"The model's {node_label(it)} {problem}, which {library.title} "
+                f"{library.version} cannot run rightly.{other_engine(quirk, library)}"
+            )
+        # The faults of the default kernels were left alone where XNNPACK is expected to step in.
+        unrepaired: dict[str, list[Quirk]] = {}
+        for quirk in self.quirks:
+            if callable(quirk.remedy) and quirk.kernels is Kernels.DEFAULT:
+                for name in quirk.operators if Kernels.DEFAULT not in variant.repaired else ():
+                    unrepaired.setdefault(name, []).append(quirk)
+        self.needs_xnnpack = self.matching_nodes(unrepaired)
 
     @cached_property
     def branches(self) -> set[int]:
@@ -53,68 +85,58 @@ class Program:
         called = (index for _, node in self.nodes_named(["IF"]) for index in node.called_subgraphs)
         return reachable(self.subgraphs, called)
 
+    def surroundings(self, **more: Any) -> Surroundings:
+        return Surroundings(self.subgraphs, self._has_operator, {}, **more)
+
     def nodes_named(self, names: Iterable[str]) -> list[tuple[int, Node]]:
         """The nodes of these operators, each with its subgraph's index."""
         return [pair for name in names for pair in self._nodes.get(name, ())]
 
-    def unknown_custom_names(self, provided: Set[str]) -> set[str]:
-        return {node.name for _, node in self.custom_nodes} - provided - _LIBRARY_OPERATORS
+    def matches(
+        self, quirks: Mapping[str, list[Quirk]], around: Surroundings | None = None
+    ) -> Iterator[tuple[Quirk, Operands, object]]:
+        """Each node that meets the condition of one of these, and what the condition returned."""
+        for index, node in self.nodes_named(self._nodes.keys() & quirks.keys()):
+            if not is_impostor(node):
+                it = Operands(around or self.around, index, self.subgraphs[index].tensors, node)
+                for quirk in quirks[node.name]:
+                    if result := quirk.condition(it):
+                        yield quirk, it, result
+
+    def matching_nodes(
+        self, quirks: Mapping[str, list[Quirk]], around: Surroundings | None = None
+    ) -> NodeSet:
+        found = self.matches(quirks, around)
+        return frozenset((it.subgraph.index, it.node.index) for _, it, _ in found)
 
     def unknown_operators(self, provided: Set[str]) -> list[Node]:
         """The nodes that neither the library nor the `provided` custom operators implement."""
-        custom = self.unknown_custom_names(provided)
 
         def is_unknown(node: Node) -> bool:
             if node.is_custom:
-                return node.name in custom
-            return not has_operator(self.library, node.code, node.version)
+                return node.name not in provided and node.name not in LIBRARY_OPERATORS
+            return not self._has_operator(node.code, node.version)
 
         return [node for _, node in self.nodes_named(self._nodes) if is_unknown(node)]
 
 
-class Programs:
-    """The program to run at first, and one with no rewrite for speed to fall back on."""
-
-    def __init__(
-        self, make: Callable[[bool, bool], Program], *, optimize: bool, for_xnnpack: bool
-    ) -> None:
-        self._make = make
-        self.first = make(optimize, for_xnnpack)
-
-    @cached_property
-    def general(self) -> Program:
-        return self._make(False, False) if self.first.assumed else self.first
+def is_impostor(node: Node) -> bool:
+    """Whether it is a custom operator under a builtin's name, which no quirk is about."""
+    return node.is_custom and node.name.isupper()
 
 
-def native_options(library: Library, reporter: Reporter) -> Handle:
-    """A TfLiteInterpreterOptions* that sends errors to `reporter`."""
-    lib = library.lib
-    options = Handle(lib.TfLiteInterpreterOptionsCreate(), lib.TfLiteInterpreterOptionsDelete)
-    lib.TfLiteInterpreterOptionsSetErrorReporter(options.pointer, reporter.report, ffi.NULL)
-    return options
+def node_label(it: Operands) -> str:
+    where = f" of subgraph {it.subgraph.index}" if it.subgraph.index else ""
+    return f"node {it.node.origin} ({it.node.name}){where}"
 
 
-@cache
-def has_operator(library: Library, code: int, version: int) -> bool:
-    """The C API has no list of operators, so this tries a model that names only this one."""
-    from ...graph.writing import probe_model
-
-    reporter = Reporter()
-    model = _native_model(library, probe_model(code, version))
-    options = native_options(library, reporter)
-    interpreter = library.lib.TfLiteInterpreterCreate(model.pointer, options.pointer)
-    library.lib.TfLiteInterpreterDelete(interpreter)
-    return bool(interpreter)
+def other_engine(quirk: Quirk, library: Library) -> str:
+    """Advice for an error's end, if the other engine is free of this quirk."""
+    other = "litert" if library.engine == "tflite" else "tflite"
+    return "" if other in quirk.affects else f' Use engine="{other}", which can.'
 
 
-def _native_model(library: Library, data: Array | bytes) -> Handle:
-    lib, reporter, memory = library.lib, Reporter(), ffi.from_buffer(data)
-    if library.has("TfLiteModelCreateWithErrorReporter"):
-        pointer = lib.TfLiteModelCreateWithErrorReporter(
-            memory, len(memory), reporter.report, ffi.NULL
-        )
-    else:
-        pointer = lib.TfLiteModelCreate(memory, len(memory))
-    if not pointer:
-        raise reporter.error("The model file is damaged. Download or convert it again.", ModelError)
-    return Handle(pointer, lib.TfLiteModelDelete, memory, library)
+def _holds_at(quirk: Quirk, around: Surroundings, site: Site) -> object:
+    it = Operands(around, site.subgraph.index, site.tensors, site.node)
+    it.subgraph = site.subgraph  # type: ignore[assignment]  # with the tensors that are kept
+    return quirk.condition(it)

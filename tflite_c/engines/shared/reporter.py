@@ -26,7 +26,9 @@ def address(pointer: Any) -> int:
 class Reporter:
     """What went wrong during the calls into one native interpreter."""
 
-    def __init__(self) -> None:
+    def __init__(self, library_title: str = "The library") -> None:
+        self.fetch: Callable[[], str] = str  # for a library that holds its messages until asked
+        self._title = library_title
         messages: deque[str] = deque(maxlen=_MOST_MESSAGES)
         self._messages = messages
         self._exceptions: list[BaseException] = []
@@ -52,28 +54,29 @@ class Reporter:
         """Raise for the native call that just returned `status`, if it or a callback failed."""
         if status or self._exceptions:
             raise self.error(summary, kind)
+        self.fetch()
         self._messages.clear()
+
+    @property
+    def has_exception(self) -> bool:
+        return bool(self._exceptions)
 
     def add(self, message: str) -> None:
         """Take a message that arrived by another way."""
         self._messages.append(message)
 
-    def mentions(self, lower_case_text: str) -> bool:
-        return any(lower_case_text in message.lower() for message in self._messages)
-
-    def missing_kernel(self) -> str | None:
-        """A summary, if the library complains of element types. No status code tells that."""
-        if any(map(self.mentions, ("type", "float32", "int32", "int16", "int8"))):
-            return (
-                "The library has no kernel for the types at one of the model's nodes. Pass a "
-                "newer build as library=, or convert the model with other types."
-            )
-        return None
+    def mentions(self, *lower_case_texts: str) -> bool:
+        said = self._said().lower()
+        return any(text in said for text in lower_case_texts)
 
     def error(self, summary: str, kind: type[TFLiteError] = RunError) -> BaseException:
         """A callback's exception if there was one, or else `summary` and the library's words."""
-        detail = " ".join(self._messages)
+        detail = self._said()
         self._messages.clear()
         if self._exceptions:
             return self._exceptions.pop()
-        return kind(f"{summary} TensorFlow Lite says: {detail}" if detail else summary)
+        return kind(f"{summary} {self._title} says: {detail}" if detail else summary)
+
+    def _said(self) -> str:
+        self._messages.extend(line.strip() for line in self.fetch().splitlines())
+        return " ".join(self._messages)

@@ -1,174 +1,291 @@
-"""One native interpreter, from its creation to its delegates."""
+"""One native interpreter, from its creation to its delegates. Each engine subclasses it."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...dtypes import Shape
-from ...errors import DelegateError, ModelError, ShapeError
-from ...graph import missing_operators_error
-from ...xnnpack import PackedWeights, XNNPack, packing_lock
-from ..quirks.xnnpack_limits import NodeSet, Offer
-from ..tflite.subgraphs import NativeSignature, NativeSubgraph
-from ..tflite.xnnpack_abi import create_xnnpack_delegate
-from .context import ContextCollector
+from ...core.engine import DEFAULT_KERNELS, XNNPACK, Profiler, ShapePlan, Step, XNNPackError
+from ...dtypes import Array, Shape
+from ...errors import CancelledError, DelegateError, ModelError, RunError, ShapeError, TFLiteError
+from ...graph import Node, TensorInfo, missing_operators_error
+from ..quirks import Kernels, Remedy, by_operator
+from ._ffi import ffi
+from .context import Context, ContextCollector, replaced_nodes
+from .guards import Guards
 from .handle import Handle
-from .plugins import DelegatePlugin, Host, OperatorPlugin, OptionsPlugin
-from .program import Program, native_options
-from .reporter import Reporter
+from .library import Library
+from .plugins import Host
+from .program import NodeSet, Program
+from .reporter import Reporter, address
+from .settings import Settings
+from .subgraph import NativeSubgraph
 
 INERT_CODE = 31  # CALL, a builtin operator that no delegate takes
+# No status code tells that a kernel lacks a type, so go by the words.
+_TYPE_WORDS = ("type", "float16", "float32", "int64", "int32", "int16", "int8", "int4", "bool")
 
 
-class Settings(NamedTuple):
-    threads: int = 1
-    xnnpack: XNNPack | None = None
-    delegates: tuple[DelegatePlugin, ...] = ()
-    operators: tuple[OperatorPlugin, ...] = ()
-    observers: tuple[OptionsPlugin, ...] = ()
+class Terms(NamedTuple):
+    """How a session must be made for some input shapes. It serves all that have equal terms."""
 
-    @property
-    def has_stateful_plugin(self) -> bool:
-        return any(operator.stateful for operator in self.operators) or any(
-            delegate.stateful for delegate in self.delegates
-        )
+    plain: bool = False  # without the rules for speed
+    # The shapes to show XNNPACK in place of the stored ones: subgraph, tensor, shape.
+    shapes: tuple[tuple[int, int, Shape], ...] = ()
+    withheld: NodeSet = frozenset()  # with the node's index in the user's file
 
 
-class Session:
-    """A native interpreter. It starts with no delegate applied and nothing allocated."""
+class NativeSession(ABC):
+    handle: Handle
 
-    def __init__(self, program: Program, settings: Settings) -> None:
+    def __init__(
+        self,
+        program: Program,
+        settings: Settings,
+        plans: Sequence[ShapePlan] = (),
+        *,
+        profiled: bool = False,
+    ) -> None:
         self.program = program
         self.settings = settings
-        self.reporter = Reporter()
-        self.offer = Offer()
-        self.uses_xnnpack = False
-        self.packed_weights: PackedWeights | None = None
-        collector = ContextCollector(self.reporter)
-        self.guards: dict[tuple[int, int], object] = {}  # by subgraph and node; see guards.py
-        self._needs: list[object] = [program.handle, self.reporter, collector, self.guards]
+        self.library = program.library
+        self.subgraphs = program.subgraphs
+        self.rewrites = program.rewrites
+        self.uses_xnnpack = settings.xnnpack is not None
+        self.reporter = Reporter(self.library.title)
+        self.contexts: dict[int, Context] = {}
+        self.guards = Guards(self.reporter)
+        self.terms = {plan.subgraph: plan.terms for plan in plans}
+        self._plans = plans
+        self._profiled = profiled
+        self._needs: list[object] = [program, self.reporter, self.guards]
         self._host = Host(program.subgraphs)
-        self.handle = self._create(collector)
-        self.contexts = collector.contexts([subgraph.name for subgraph in program.subgraphs])
-        self._host.indices.update((c.pointer, index) for index, c in self.contexts.items())
-        self._subgraphs: dict[int, NativeSubgraph] = {}
-        self._resized = False
+        self._applying = ""  # the delegate's name, while one is applied
+        self._callable: dict[int, NativeSubgraph] = {}
+        self._shapes: dict[tuple[int, int], Shape | None] = {}  # of inputs that were resized
+        self.handle = self._create(self._delegates())
+        self.handle.holds = self._host
+        self.reporter.check(0, "")  # a Python kernel's init has no other way to fail
+
+    # What each engine does its own way
+
+    @staticmethod
+    @abstractmethod
+    def has_operator(library: Library, code: int, version: int) -> bool: ...
+
+    @abstractmethod
+    def _create(self, delegates: Iterator[Any]) -> Handle:
+        """Make the interpreter. Apply each TfLiteDelegate* before asking for the next, and make
+        XNNPACK's where one is None. If that fails, raise `_creation_error()`."""
+
+    @abstractmethod
+    def _external_constants(self) -> Sequence[Sequence[TensorInfo]]:
+        """See `Outline.external`."""
+
+    @abstractmethod
+    def _new_subgraph(self, index: int) -> NativeSubgraph: ...
+
+    @abstractmethod
+    def cancel(self) -> None: ...
+
+    @abstractmethod
+    def profiler(self) -> Profiler: ...
+
+    # The protocol of core/engine.py
+
+    @property
+    def is_waiting(self) -> bool:
+        return False
+
+    def accepts(self, plan: ShapePlan) -> bool:
+        return not self.uses_xnnpack or self.terms.get(plan.subgraph, Terms()) == plan.terms
+
+    def allocate(self, plan: ShapePlan, inputs: Mapping[int, Array]) -> NativeSubgraph:
+        native = self.subgraph(plan.subgraph)
+        native.unbind_outputs()
+        self.resize(plan.subgraph, plan.inputs)
+        for index, memory in inputs.items():
+            native.bind(index, memory)
+        if native.allocate():
+            raise self.kernel_error() or self.reporter.error("The model could not be prepared.")
+        self.reporter.check(0, "")
+        native.check_output_types()
+        if self.uses_xnnpack and plan.outputs and not native.dynamic_types():
+            for index, shape in plan.outputs.items():
+                if (found := native.shape(index)) != shape:
+                    raise XNNPackError(f"XNNPACK gave tensor {index} shape {found}, not {shape}.")
+        return native
+
+    def failure(self) -> BaseException:
+        reporter = self.reporter
+        if reporter.mentions("requested cancel"):
+            return reporter.error("The inference was cancelled.", CancelledError)
+        if self.uses_xnnpack and reporter.mentions("xnnpack"):
+            return reporter.error("XNNPACK failed.", XNNPackError)
+        failed = "The inference failed. Check the input values."
+        return self.kernel_error(RunError) or reporter.error(failed)
+
+    def steps(self) -> dict[int, dict[int, Step]]:
+        return {index: self._steps(index, context) for index, context in self.contexts.items()}
+
+    # For the rest of engines/
 
     def subgraph(self, index: int) -> NativeSubgraph:
         """The first subgraph, or one that a signature names."""
-        if index not in self._subgraphs:
-            program = self.program
+        if index not in self._callable:
             if index not in self.contexts:
                 raise ModelError(f"Subgraph {index} is a self-test, which cannot be called.")
-            parts = program.library, self.handle, self.contexts[index], program.subgraphs[index]
-            if index == 0:
-                self._subgraphs[index] = NativeSubgraph(*parts)
-            else:
-                signatures = enumerate(program.graph.signatures.values())
-                position, signature = next(s for s in signatures if s[1].subgraph == index)
-                self._subgraphs[index] = NativeSignature(*parts, signature, position)
-        return self._subgraphs[index]
+            self._callable[index] = self._new_subgraph(index)
+        return self._callable[index]
 
     def resize(self, subgraph: int, shapes: Mapping[int, Shape]) -> None:
-        native = self.subgraph(subgraph)
         for index, shape in shapes.items():
-            if not self._resized and shape != native.subgraph.tensors[index].shape:
-                self._let_slices_follow_their_inputs()
-                self._resized = True
-            status = native.resize(index, shape)
-            self.reporter.check(status, f"Tensor {index} cannot have shape {shape}.", ShapeError)
+            if self._set_shape(subgraph, index, shape):
+                self._shapes[subgraph, index] = None  # unknown until the library is done
+                status = self.subgraph(subgraph).invalidate(index)
+                self.reporter.check(status, f"Tensor {index} cannot be resized.", ShapeError)
+                self._shapes[subgraph, index] = shape
 
-    def apply_delegates(self) -> None:
-        for plugin in self.settings.delegates:
-            delegate = plugin._create(self.program.library, self.reporter, self._host)
-            self._apply(delegate, repr(plugin))
-
-    def apply_xnnpack(self, xnnpack: XNNPack, offer: Offer, shapes: Hashable) -> None:
-        """Let XNNPACK take what it can, on these terms. `shapes` stands for the inputs'."""
-        program, cache = self.program, xnnpack.weights_cache
-        self.offer, self.uses_xnnpack = offer, True
-        with self._disguised(offer.withheld):
-            # Other delegates allocate the graph, and no unfinalized cache survives that.
-            if cache is None or self.settings.delegates:
-                self._apply(self._create_xnnpack(xnnpack, None), "XNNPACK")
-                return
-            packing = (program, tuple(xnnpack.flags.items()), offer.withheld, shapes)
-            with packing_lock:
-                self.packed_weights = cache.packed_for(program.library, packing)
-                delegate = self._create_xnnpack(xnnpack, self.packed_weights.handle)
-                self._apply(delegate, "XNNPACK")
+    def kernel_error(self, kind: type[TFLiteError] = ModelError) -> BaseException | None:
+        """The error for a call that has just failed, if that was for want of a kernel."""
+        if not self.reporter.mentions(*_TYPE_WORDS):
+            return None
+        if self.library.engine == "tflite":
+            cure = 'Use engine="litert", which has more kernels'
+        else:
+            cure = "Convert it with other types" if self.uses_xnnpack else "Use xnnpack=True"
+        return self.reporter.error(
+            f"There is no kernel for the types at one of the model's nodes. {cure}.", kind
+        )
 
     def check_operators(self) -> None:
         """Refuse a model with custom operators that neither a kernel nor a delegate has taken."""
-        provided = {(op.name, version) for op in self.settings.operators for version in op.versions}
-        custom = self.program.custom_nodes
-        wanted = [(s, node) for s, node in custom if (node.name, node.version) not in provided]
-        plans = {s: set(self.contexts[s].plan()) for s, _ in wanted if s in self.contexts}
-        missing = [
+        if missing := self.unresolved_nodes():
+            raise self._missing(missing)
+
+    def unresolved_nodes(self) -> list[Node]:
+        custom = [(s, node) for s, node in self.program.custom_nodes if s in self.contexts]
+        plans = {s: set(self.contexts[s].plan()) for s in {s for s, _ in custom}}
+        return [
             node
-            for subgraph, node in wanted
-            if node.index in plans.get(subgraph, ())
+            for subgraph, node in custom
+            if node.index in plans[subgraph]
             and not self.contexts[subgraph].node(node.index)[1].prepare
         ]
-        if missing:
-            raise missing_operators_error(missing, self.program.library.version)
 
-    def _create(self, collector: ContextCollector) -> Handle:
-        program, settings, library = self.program, self.settings, self.program.library
-        lib, options = library.lib, native_options(library, self.reporter)
-        lib.TfLiteInterpreterOptionsSetNumThreads(options.pointer, settings.threads)
-        lib.TfLiteInterpreterOptionsAddDelegate(options.pointer, collector.pointer)
-        if library.has("TfLiteInterpreterOptionsEnableCancellation"):
-            lib.TfLiteInterpreterOptionsEnableCancellation(options.pointer, True)
-        for operator in settings.operators:
-            self._needs.append(
-                operator._attach(library, self.reporter, options.pointer, self._host)
-            )
-        for observer in settings.observers:
-            self._needs.append(observer._attach(library, self.reporter, options.pointer))
+    def left_any(self, nodes: NodeSet) -> bool:
+        """Whether the default kernels will run any of these."""
+        plans = {s: set(self.contexts[s].plan()) for s in {s for s, _ in nodes} & {*self.contexts}}
+        return any(index in plans.get(subgraph, ()) for subgraph, index in nodes)
 
-        pointer = lib.TfLiteInterpreterCreate(program.handle.pointer, options.pointer)
-        if pointer:
-            handle = Handle(pointer, lib.TfLiteInterpreterDelete, self._needs)
-            handle.holds = self._host
-            self.reporter.check(0, "")  # an operator's init has no other way to fail
-            return handle
-        error = self.reporter.error(
-            f"TensorFlow Lite {library.version} refuses the model. Convert it again.", ModelError
-        )
-        missing = program.unknown_operators({operator.name for operator in settings.operators})
+    def _delegates(self) -> Iterator[Any]:
+        """The steps of creation, in the only order in which libLiteRt allows them."""
+        collector = ContextCollector(self.reporter, self.library.lib)
+        self._needs.append(collector)
+        yield collector.pointer
+        self.contexts = collector.contexts([subgraph.name for subgraph in self.subgraphs])
+        self._host.indices.update((c.pointer, index) for index, c in self.contexts.items())
+        self._point_at_constants()
+        self._install_operators()
+        for plan in self._plans:
+            for index, shape in plan.inputs.items():
+                if plan.subgraph in self.contexts:
+                    self._set_shape(plan.subgraph, index, shape)
+        for plugin in self.settings.delegates:
+            delegate = plugin._create(self.library, self.reporter, self._host)
+            self._needs.append(delegate)
+            self._applying = repr(plugin)
+            yield delegate.pointer
+        if self.uses_xnnpack:
+            terms: list[Any] = [plan.terms for plan in self._plans]
+            for subgraph, index, shape in (row for own in terms for row in own.shapes):
+                self.contexts[subgraph].set_shape(index, shape)
+            self._withheld = self._nodes_to_withhold(terms)
+            self._applying = XNNPACK
+            with self._disguised(self._withheld):
+                yield None
+
+    def _packing(self) -> Hashable:
+        """All that decides which weights XNNPACK packs, and how."""
+        assert self.settings.xnnpack is not None
+        shapes = tuple(tuple(plan.inputs.values()) for plan in self._plans)
+        return self.program, tuple(self.settings.xnnpack.flags.items()), self._withheld, shapes
+
+    def _creation_error(self) -> BaseException:
+        if self._applying:
+            kind = XNNPackError if self._applying == XNNPACK else DelegateError
+            return self.reporter.error(f"{self._applying} could not be applied to the model.", kind)
+        library = self.library
+        refusal = f"{library.title} {library.version} refuses the model. Convert it again."
+        error = self.reporter.error(refusal, ModelError)
+        missing = self.program.unknown_operators({op.name for op in self.settings.operators})
         if isinstance(error, ModelError) and not all(node.is_custom for node in missing):
-            raise missing_operators_error(missing, library.version)
-        raise error
+            return self._missing(missing)
+        return error
+
+    def _missing(self, nodes: Sequence[Node]) -> BaseException:
+        library = self.library
+        name = f"{library.title} {library.version}"
+        return missing_operators_error(nodes, name, has_newer=library.engine == "tflite")
+
+    def _point_at_constants(self) -> None:
+        for index, constants in enumerate(self._external_constants()):
+            if constants and index in self.contexts:
+                addresses = [address(ffi.from_buffer(tensor.data)) for tensor in constants]
+                self.contexts[index].column("data")[[t.index for t in constants]] = addresses
+
+    def _install_operators(self) -> None:
+        if self.settings.operators and self.program.custom_nodes:
+            from .kernel import install_operators
+
+            nodes, operators = self.program.custom_nodes, self.settings.operators
+            parts = self.library, self.reporter, self._host, self.contexts
+            self._needs.append(install_operators(operators, nodes, *parts))
+
+    def _set_shape(self, subgraph: int, index: int, shape: Shape) -> bool:
+        """Returns whether that changed the input."""
+        if shape == self._shapes.get(
+            (subgraph, index), self.subgraphs[subgraph].tensors[index].shape
+        ):
+            return False
+        if not self._shapes:
+            self._let_slices_follow_their_inputs()
+        self._shapes[subgraph, index] = None
+        status = self.contexts[subgraph].set_shape(index, shape)
+        if status:
+            raise self.reporter.error(f"Tensor {index} cannot have shape {shape}.", ShapeError)
+        self._shapes[subgraph, index] = shape
+        return True
 
     def _let_slices_follow_their_inputs(self) -> None:
         """SLICE keeps its stored output shape through a resize, unless that is marked dynamic."""
-        lib = self.program.library.lib
+        lib = self.library.lib
         for subgraph, node in self.program.nodes_named(["SLICE"]):
-            if subgraph in self.contexts:
+            if subgraph in self.contexts and not node.is_custom:
                 tensor = self.contexts[subgraph].tensor(node.outputs[0])
                 marks = lib.TfLiteIntArrayCreate(rank := tensor.dims.size)
                 marks.data[0:rank] = [-1] * rank
                 stored, tensor.dims_signature = tensor.dims_signature, marks
                 lib.TfLiteIntArrayFree(stored)
 
-    def _create_xnnpack(self, xnnpack: XNNPack, cache: Handle | None) -> Handle:
-        library = self.program.library
-        pointer = create_xnnpack_delegate(
-            library,
-            threads=self.settings.threads,
-            flags=xnnpack.flags,
-            weights_cache=cache and cache.pointer,
-        )
-        return Handle(pointer, library.lib.TfLiteXNNPackDelegateDelete, cache)
-
-    def _apply(self, delegate: Handle, name: str) -> None:
-        self._needs.append(delegate)
-        lib = self.program.library.lib
-        status = lib.TfLiteInterpreterModifyGraphWithDelegate(self.handle.pointer, delegate.pointer)
-        self.reporter.check(status, f"{name} could not be applied to the model.", DelegateError)
+    def _nodes_to_withhold(self, terms: Sequence[Terms]) -> NodeSet:
+        program, settings = self.program, self.settings
+        assert settings.xnnpack is not None
+        own = {operator.name for operator in settings.operators if not operator._yields_to_xnnpack}
+        nodes = {(s, node.index) for s, node in program.custom_nodes if node.name in own}
+        if origins := frozenset().union(*(own.withheld for own in terms)):
+            nodes.update(
+                (s.index, node.index)
+                for s in self.subgraphs
+                for node in s.operators
+                if (s.index, node.origin) in origins
+            )
+        is_disturbed = nodes or settings.delegates or any(own.shapes for own in terms)
+        around = program.surroundings(flags=settings.xnnpack.flags, is_undisturbed=not is_disturbed)
+        quirks = by_operator(program.quirks, Remedy.WITHHOLD, Kernels.XNNPACK)
+        return program.matching_nodes(quirks, around) | nodes
 
     @contextmanager
     def _disguised(self, nodes: NodeSet) -> Iterator[None]:
@@ -177,10 +294,27 @@ class Session:
         for subgraph, index in nodes:
             if subgraph in self.contexts:
                 _, registration = self.contexts[subgraph].node(index)
-                codes[subgraph, index], registration.builtin_code = (
-                    registration.builtin_code,
-                    INERT_CODE,
-                )
+                codes[subgraph, index] = registration.builtin_code
+                registration.builtin_code = INERT_CODE
         yield
         for (subgraph, index), code in codes.items():
             self.contexts[subgraph].node(index)[1].builtin_code = code
+
+    def _steps(self, subgraph: int, context: Context) -> dict[int, Step]:
+        nodes, steps, partitions = self.subgraphs[subgraph].operators, {}, 0
+        for index in context.plan():
+            if index < len(nodes):
+                steps[index] = Step(DEFAULT_KERNELS, None, (nodes[index],))
+            else:
+                members = tuple(nodes[i] for i in replaced_nodes(context, index, len(nodes)))
+                steps[index] = Step(delegate_name(context, index), partitions, members)
+                partitions += 1
+        return steps
+
+
+def delegate_name(context: Context, index: int) -> str:
+    pointer = context.node(index)[1].custom_name
+    name: str = ffi.string(pointer).decode(errors="replace") if pointer else ""
+    if name == "TfLiteXNNPackDelegate":
+        return XNNPACK
+    return "delegate" if name in ("", DEFAULT_KERNELS) else name

@@ -1,119 +1,271 @@
-"""Asks the default kernels whether a model can take given input shapes.
+"""Asks the default kernels whether a model can take given input shapes, and what follows.
 
-XNNPACK doesn't check: it reports success and then crashes or reads past its buffers. A throwaway
-interpreter does the asking, so that a refusal leaves the real one as it was.
+XNNPACK checks little: it may report success, and then crash or read past its buffers. A spare
+session does the asking, so that a refusal leaves the real one as it was.
 """
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
 
 from ...core.conversion import fits
-from ...dtypes import RESOURCE, Shape
-from ...errors import ModelError, ShapeError
-from ..quirks.resized_nodes import Departure, departure_of
-from ..tflite.subgraphs import NativeSubgraph
-from .context import ARENA
-from .guards import guard_matmul_ranks
-from .plan_check import check_plan
-from .program import Program, Programs
-from .session import Session, Settings
+from ...core.engine import ShapePlan
+from ...dtypes import RESOURCE, Array, Shape
+from ...errors import ShapeError
+from ...graph import Node
+from ...graph.calls import calling_nodes
+from ...graph.checks.tensors import LARGE
+from ..quirks import Kernels, Quirk, Remedy, by_operator
+from .context import ARENA, DYNAMIC
+from .guards import LiveOperands
+from .program import NodeSet, Program, is_impostor
+from .session import NativeSession, Terms
+from .settings import Settings
 
-_UNRESOLVED_OPERATORS = 7  # TfLiteStatus
-_MOST_VERDICTS = 1024
-
-
-class Verdict(NamedTuple):
-    output_shapes: dict[int, Shape]  # those that are known before an invoke
-    data_dependent: bool  # whether some shape is known only during one
-    as_assumed: bool  # whether the rewrites for speed hold at these shapes
-    departure: Departure
+_MOST_PLANS = 1024
+# Those that the library prepares along with their caller.
+_PREPARING_CALLERS = ("WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE")
+Prepared = dict[int, int]  # by subgraph: how many of its nodes have their output shapes
 
 
-def check_shapes(
-    programs: Programs, settings: Settings, subgraph: int, shapes: Mapping[int, Shape]
-) -> Verdict:
-    """Raises `ShapeError` if the model cannot take `shapes`, given by tensor index."""
-    program = programs.first
-    key = (subgraph, tuple(shapes.items()), tuple(map(weakref.ref, settings.operators)))
-    verdict: Verdict | None = program.verdicts.get(key)
-    if verdict is None:
-        session = Session(programs.general, Settings(operators=settings.operators))
-        native, complete = _plan(session, settings, subgraph, shapes)
-        data_dependent = bool(native.dynamic_types())
-        known = native.subgraph.outputs if complete and not data_dependent else ()
-        departure = Departure()
-        if complete:
-            plan = check_plan(session, native.subgraph, native.subgraph.operators)
-            departure = departure_of(native.subgraph, *plan)
-        verdict = Verdict(
-            {index: native.shape(index) for index in known},
-            data_dependent,
-            # Misfits are numbered as in the general program.
-            not departure.misfits
-            and _as_assumed(program, native, all_planned=complete and not data_dependent),
-            departure,
+class ShapeChecker:
+    """`program` has no rule for speed. `assumed` are the shapes that those rely on."""
+
+    def __init__(
+        self,
+        program: Program,
+        assumed: Mapping[tuple[int, int], Shape] | None,
+        settings: Settings,
+        new_session: Callable[[Program, Settings], NativeSession],
+    ) -> None:
+        self._program = program
+        self._assumed = assumed
+        self._settings = settings
+        self._new_session = new_session
+        self._spare: NativeSession | None = None
+        self._refusals = by_operator(program.quirks, Remedy.REFUSE)
+        self._checked: dict[int, list[tuple[Node, list[Quirk]]]] = {}
+        self._ranks: dict[int, Array] = {}
+        self._is_stateful = program.graph.is_stateful or settings.has_stateful_plugin
+        operators = tuple(map(weakref.ref, settings.operators))
+        others = bool(settings.delegates), settings.xnnpack is None, self._is_stateful
+        self._key = (operators, *others, assumed is not None and settings.optimize)
+
+    def plan(self, subgraph: int, shapes: Mapping[int, Shape]) -> ShapePlan:
+        """Raises `ShapeError` if the model cannot take `shapes`, given by tensor index."""
+        plans, key = self._program.plans, (subgraph, tuple(shapes.items()), self._key)
+        plan: ShapePlan | None = plans.get(key)
+        if plan is None:
+            session, is_complete = self._allocated(subgraph, shapes)
+            plan = self._read_plan(session, subgraph, shapes, is_complete=is_complete)
+            tensors = self._program.subgraphs[subgraph].tensors
+            # Most models are never resized. One that is tends to be resized again.
+            is_resized = any(shape != tensors[index].shape for index, shape in shapes.items())
+            if is_resized and is_complete and plan.terms == Terms():
+                self._spare = session
+            if len(plans) >= _MOST_PLANS:
+                plans.clear()
+            plans[key] = plan
+        return plan
+
+    def all_shapes(self, subgraph: int, shapes: Mapping[int, Shape]) -> list[Shape]:
+        session, _ = self._allocated(subgraph, shapes)
+        count = len(self._program.subgraphs[subgraph].tensors)
+        return list(map(session.contexts[subgraph].shape, range(count)))
+
+    def _allocated(self, subgraph: int, shapes: Mapping[int, Shape]) -> tuple[NativeSession, bool]:
+        """A session at these shapes, and whether the default kernels knew every node."""
+        program, settings = self._program, self._settings
+        session, self._spare = self._spare, None
+        if session is None:
+            session = self._new_session(program, Settings(operators=settings.operators))
+            if not settings.delegates:
+                session.check_operators()
+            early = by_operator(program.quirks, Remedy.REFUSE_UNPREPARED)
+            session.guards.guard_nodes(program, session.contexts, early, unprepared=True)
+        native = session.subgraph(subgraph)
+        session.resize(subgraph, shapes)
+        if program.graph.has_resources:
+            # A handle counts as a tensor of unknown size, at which the library would stop.
+            for tensor in native.context.dynamic_tensors(len(native.subgraph.tensors)):
+                if tensor.type == RESOURCE.c_code and not tensor.data.raw:
+                    tensor.allocation_type = ARENA
+        if not native.allocate():
+            session.reporter.check(0, "")
+            return session, True
+        reporter = session.reporter
+        if not reporter.has_exception:
+            if reporter.mentions("unresolved custom op", "select tensorflow"):
+                return session, False  # left for a delegate
+            if error := session.kernel_error():
+                if settings.xnnpack is None and not settings.delegates:
+                    raise error
+                return session, False  # they may have the kernel
+        tensors = native.subgraph.tensors
+        listed = ", ".join(f"{tensors[index].name!r} {shape}" for index, shape in shapes.items())
+        raise reporter.error(
+            f"The model cannot be prepared with the input shapes {listed or '(none)'}. "
+            "If it needs others, give them with shapes= or resize().",
+            ShapeError,
         )
-        if len(program.verdicts) >= _MOST_VERDICTS:
-            program.verdicts.clear()
-        program.verdicts[key] = verdict
-    return verdict
 
+    def _read_plan(
+        self, session: NativeSession, entry: int, shapes: Mapping[int, Shape], *, is_complete: bool
+    ) -> ShapePlan:
+        native = session.subgraph(entry)
+        data_dependent = bool(native.dynamic_types())
+        prepared: Prepared = {}
+        if is_complete:
+            self._find_prepared(session, entry, prepared)
+        is_regular = True
+        for index, count in prepared.items():
+            is_regular &= self._check(session, index, count)
+        known = native.subgraph.outputs if is_complete and not data_dependent else ()
+        terms = Terms()
+        if self._settings.xnnpack is not None:
+            is_foreseen = all(
+                fits(shape, native.subgraph.tensors[index].shape_signature)
+                for index, shape in shapes.items()
+            )
+            terms = self._terms(session, entry, prepared, is_regular=is_regular)
+            if self._assumed is not None and not (
+                is_regular
+                and not terms.shapes
+                and self._holds(session, entry, prepared, is_foreseen)
+            ):
+                terms = terms._replace(plain=True)
+        outputs = {index: native.shape(index) for index in known}
+        return ShapePlan(entry, dict(shapes), outputs, data_dependent, terms)
 
-def _as_assumed(program: Program, native: NativeSubgraph, *, all_planned: bool) -> bool:
-    subgraph = native.subgraph
-    assumed = {i: shape for (s, i), shape in program.assumed.items() if s == subgraph.index}
-    if assumed and not all_planned:
-        # Only the file speaks for the unplanned tensors. Trust its ranks, for inputs it foresees.
-        foreseen = {index: subgraph.tensors[index].shape_signature for index in subgraph.inputs}
-        if any(max(shape) > 0 for shape in assumed.values()) or not all(
-            fits(native.shape(index), shape) for index, shape in foreseen.items()
-        ):
-            return False
-    return all(
-        0 not in (shape := native.shape(index)) and fits(shape, pattern)
-        for index, pattern in assumed.items()
-    )
+    def _find_prepared(self, session: NativeSession, index: int, found: Prepared) -> None:
+        """The library stops preparing at the first tensor whose size depends on the data."""
+        nodes, context = self._program.subgraphs[index].operators, session.contexts[index]
+        dynamic = set((context.column("allocation_type") == DYNAMIC).nonzero()[0].tolist())
+        stops = (at for at, node in enumerate(nodes) if not dynamic.isdisjoint(node.outputs))
+        found[index] = next(stops, len(nodes)) if dynamic else len(nodes)
+        for node in self._callers.get(index, ()):
+            for callee in node.called_subgraphs if node.index < found[index] else ():
+                # One that has several callers keeps only the shapes of the last.
+                if self._calls[callee] == 1 and callee in session.contexts:
+                    self._find_prepared(session, callee, found)
 
+    def _check(self, session: NativeSession, index: int, count: int) -> bool:
+        """Refuse what the kernels have let pass. Returns whether the shapes are regular: none is
+        empty, and each has its stored rank."""
+        program, context = self._program, session.contexts[index]
+        subgraph = program.subgraphs[index]
+        if index not in self._checked:
+            self._ranks[index] = np.array([len(t.shape) for t in subgraph.tensors])
+            self._checked[index] = [
+                (node, quirks)
+                for node in subgraph.operators
+                if node.name in self._refusals and not is_impostor(node)
+                if (
+                    quirks := [q for q in self._refusals[node.name] if Kernels.XNNPACK in q.kernels]
+                )
+            ]
+        sizes = context.column("bytes")
+        empty = (sizes[: len(subgraph.tensors)] == 0).nonzero()[0].tolist()
+        has_empty = any(0 in context.shape(i) and subgraph.tensors[i].data is None for i in empty)
+        # The first node of unknown size has been prepared too.
+        for node, quirks in self._checked[index]:
+            if node.index <= count:
+                it = LiveOperands(program, context, index, node)
+                if not (it.is_conditional() and (has_empty or node.name == "SLICE")):
+                    it.check(quirks)
+        if has_empty or sizes.max(initial=0) >= LARGE:
+            from .limits import check_limits
 
-def _plan_past_handles(native: NativeSubgraph) -> None:
-    """A handle counts as a tensor of unknown size, at which the library would stop planning."""
-    for tensor in native.context.dynamic_tensors(len(native.subgraph.tensors)):
-        if tensor.type == RESOURCE.c_code and not tensor.data.raw:
-            tensor.allocation_type = ARENA
+            check_limits(program, context, subgraph, subgraph.operators[: count + 1])
+        return not has_empty and bool(
+            (context.ranks(len(subgraph.tensors)) == self._ranks[index]).all()
+        )
 
+    def _terms(
+        self, session: NativeSession, entry: int, prepared: Prepared, *, is_regular: bool
+    ) -> Terms:
+        """A rigid node is one whose shapes XNNPACK must know when it takes it, and for good."""
+        withheld, is_resized = set(), False
+        for index, node in self._rigid_nodes(entry, prepared, is_regular=is_regular):
+            tensors, shape_of = (
+                self._program.subgraphs[index].tensors,
+                session.contexts[index].shape,
+            )
+            used = [tensors[i] for i in (*node.inputs, *node.outputs) if i >= 0]
+            if (
+                node.index >= prepared.get(index, 0)
+                or any(0 in shape_of(tensor.index) for tensor in used)
+                # A new session would lose the state.
+                or (self._is_stateful and any(-1 in tensor.shape_signature for tensor in used))
+            ):
+                withheld.add((index, node.origin))
+            elif not is_resized:
+                is_resized = any(shape_of(t.index) != t.shape for t in used if t.data is None)
+        shapes = [
+            (index, tensor.index, shape)
+            for index in (prepared if is_resized else ())
+            for tensor in self._program.subgraphs[index].tensors
+            if tensor.data is None
+            and (shape := session.contexts[index].shape(tensor.index)) != tensor.shape
+        ]
+        return Terms(False, tuple(shapes), frozenset(withheld))
 
-def plan_with_default_kernels(
-    program: Program, settings: Settings, subgraph: int, shapes: Mapping[int, Shape]
-) -> tuple[NativeSubgraph, bool]:
-    """An allocated copy of the subgraph, and whether every operator on the way was known."""
-    session = Session(program, Settings(operators=settings.operators))
-    return _plan(session, settings, subgraph, shapes)
+    def _rigid_nodes(
+        self, entry: int, prepared: Prepared, *, is_regular: bool
+    ) -> Iterator[tuple[int, Node]]:
+        subgraphs, called = self._program.subgraphs, self._called(entry)
+        for index, position in self._always_rigid:
+            if index in called:
+                yield index, subgraphs[index].operators[position]
+        for index, count in () if is_regular else prepared.items():
+            yield from ((index, node) for node in subgraphs[index].operators[:count])
 
+    def _holds(
+        self, session: NativeSession, entry: int, prepared: Prepared, is_foreseen: bool
+    ) -> bool:
+        """Whether the shapes are those that the rules for speed rely on."""
+        assert self._assumed is not None
+        subgraphs, called = self._program.subgraphs, self._called(entry)
+        unknown = {
+            (index, output)
+            for index, count in prepared.items()
+            for node in subgraphs[index].operators[count:]
+            for output in node.outputs
+        }
+        for (index, tensor), pattern in self._assumed.items():
+            if index in prepared and (index, tensor) not in unknown:
+                if not fits(session.contexts[index].shape(tensor), pattern):
+                    return False
+            # Only the file speaks for the others. Trust its ranks, for inputs that it foresees.
+            elif index in called and not (is_foreseen and max(pattern, default=-1) < 0):
+                return False
+        return True
 
-def _plan(
-    session: Session, settings: Settings, subgraph: int, shapes: Mapping[int, Shape]
-) -> tuple[NativeSubgraph, bool]:
-    if not settings.delegates:
-        session.check_operators()
-    session.resize(subgraph, shapes)
-    native = session.subgraph(subgraph)
-    if session.program.graph.has_resources:
-        _plan_past_handles(native)
-    guard_matmul_ranks(session)
-    status = native.allocate()
-    if status == _UNRESOLVED_OPERATORS:  # left for a delegate
-        return native, False
-    if status and (summary := session.reporter.missing_kernel()):
-        raise session.reporter.error(summary, ModelError)
-    tensors = native.subgraph.tensors
-    listed = ", ".join(f"{tensors[index].name!r} {shape}" for index, shape in shapes.items())
-    session.reporter.check(
-        status,
-        f"The model cannot be prepared with the input shapes {listed or '(none)'}. "
-        "If it needs others, give them with shapes= or resize().",
-        ShapeError,
-    )
-    return native, True
+    def _called(self, entry: int) -> set[int]:
+        found, pending = set(), [entry]
+        while pending:
+            found.add(index := pending.pop())
+            callees = (i for node in self._callers.get(index, ()) for i in node.called_subgraphs)
+            pending += set(callees) - found
+        return found
+
+    @cached_property
+    def _callers(self) -> dict[int, Sequence[Node]]:
+        callers: dict[int, list[Node]] = {}
+        for index, node in self._program.nodes_named(_PREPARING_CALLERS):
+            callers.setdefault(index, []).extend(calling_nodes([node]))
+        return dict(callers)
+
+    @cached_property
+    def _calls(self) -> Counter[int]:
+        nodes = (node for nodes in self._callers.values() for node in nodes)
+        return Counter(index for node in nodes for index in set(node.called_subgraphs))
+
+    @cached_property
+    def _always_rigid(self) -> NodeSet:
+        return self._program.matching_nodes(by_operator(self._program.quirks, Remedy.NEW_SESSION))

@@ -9,25 +9,13 @@ from __future__ import annotations
 import _thread
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ...errors import ArgumentError, DelegateError, UnsupportedError
+from ...xnnpack import FLAGS, with_flags
 from ..shared._ffi import ffi
-from ..shared.stderr import call_without_info_line
-
-if TYPE_CHECKING:
-    from .library import Library
-
-FLAGS: dict[str, int] = {
-    "qs8": 0x01,
-    "qu8": 0x02,
-    "force_fp16": 0x04,
-    "dynamic_fully_connected": 0x08,
-    "variable_operators": 0x10,
-    "transient_indirection_buffer": 0x20,
-    "latest_operators": 0x40,
-    "subgraph_reshaping": 0x80,
-}
+from ..shared.library import Library
+from ..shared.stderr import call_without_banner
 
 SMALL = "TfLiteXNNPackDelegateOptionsSmall"
 CLASSIC = "TfLiteXNNPackDelegateOptions"
@@ -46,7 +34,6 @@ WEIGHTS_CACHE_SYMBOLS = ("TfLiteXNNPackDelegateWeightsCacheCreate", *FLAGS_SYMBO
 XNNPACK_SYMBOLS = ("TfLiteXNNPackDelegateCreate", "TfLiteXNNPackDelegateDelete")
 
 _FORBID_RESHAPING = 0x400
-_BANNER = b"Created TensorFlow Lite XNNPACK delegate for CPU."
 
 
 class Layout(NamedTuple):
@@ -95,8 +82,7 @@ def with_options_type(lib: Any, name: str, function: Any) -> Any:
 
 
 def _with_flags(bits: int, flags: Mapping[str, bool], layout: Layout) -> int:
-    for name, enabled in flags.items():
-        bits = bits | FLAGS[name] if enabled else bits & ~FLAGS[name]
+    bits = with_flags(bits, flags)
     if layout.struct == WITH_RUNTIME_FLAGS and not flags.get("subgraph_reshaping", True):
         bits |= _FORBID_RESHAPING  # these libraries came to reshape by default
     return bits
@@ -127,8 +113,7 @@ def options_layout(lib: Any) -> Layout | None:
     if lib not in _layouts:
         with _probing:
             if lib not in _layouts:
-                # A library announces its first delegate, so get that over with.
-                call_without_info_line(lambda: _ask(lib, ffi.NULL, bool), _BANNER)
+                call_without_banner(lambda: _ask(lib, ffi.NULL, bool))
                 _layouts[lib] = _probe(lib)
     return _layouts[lib]
 

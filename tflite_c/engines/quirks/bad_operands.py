@@ -3,66 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from ...dtypes import FLOAT32, INT8, INT16, STRING, Array, ElementType, Shape
-from ...errors import ShapeError
-from ...graph import Node, Subgraph
+from ...dtypes import FLOAT32, INT8, INT16, INT32, STRING
 from ...graph.checks.kernels import is_permutation
 from ...graph.checks.tensors import MAX_ELEMENTS, MAX_STRINGS
-from ..shared.context import DYNAMIC, Context, integers, tensor_values
+from .quirk import BOTH, OLD, Kernels, Operands, Quirk, Remedy
 
-_KNOWN_EARLY = (1, 5)  # TfLiteAllocationType: stored in the file, or computed while preparing
 _VALID = 1  # padding
 _REFLECT = 0  # MIRROR_PAD's mode
-
-
-class Operands:
-    """A node's tensors as a native interpreter has them now."""
-
-    def __init__(self, context: Context, subgraph: Subgraph, node: Node) -> None:
-        self.subgraph, self.node = subgraph, node
-        self._tensor = context.tensor
-
-    def shape(self, position: int) -> Shape:
-        return integers(self._tensor(self.node.inputs[position]).dims)
-
-    def element(self, position: int) -> ElementType:
-        return self.subgraph.tensors[self.node.inputs[position]].element
-
-    def result(self) -> Shape | None:
-        """None if the kernel works it out only as it runs."""
-        tensor = self._tensor(self.node.outputs[0])
-        return None if tensor.allocation_type == DYNAMIC else integers(tensor.dims)
-
-    def values(self, position: int) -> Array:
-        return tensor_values(self._tensor(self.node.inputs[position])).reshape(-1)
-
-    def is_known(self, position: int) -> bool:
-        return self._tensor(self.node.inputs[position]).allocation_type in _KNOWN_EARLY
-
-    def awaits_values(self) -> bool:
-        """Whether the rule reads values that only an inference brings."""
-        inputs, tensors = self.node.inputs, self.subgraph.tensors
-        if self.node.name in _DIVISIONS:
-            divisor = tensors[inputs[1]]
-            is_plain_integer = divisor.dtype.kind == "i" and not divisor.is_quantized
-            return is_plain_integer and not (self.is_known(1) and (self.values(1) > 0).all())
-        return not all(map(self.is_known, _VALUES_READ.get(self.node.name, ())))
-
-    def check(self) -> None:
-        """Apply the node's rule. The kernel must have accepted the operands' ranks."""
-        if self.node.name in RULES and (problem := RULES[self.node.name](self)):
-            raise self.refusal(problem)
-
-    def refusal(self, problem: str) -> ShapeError:
-        where = f" of subgraph {self.subgraph.index}" if self.subgraph.index else ""
-        return ShapeError(
-            f"With these inputs, node {self.node.origin} ({self.node.name}){where} {problem}. "
-            "Use other inputs, or convert the model again."
-        )
+# The most dimensions in which each default kernel broadcasts. With more, it aborts the process.
+_BROADCAST_RANKS = {
+    **dict.fromkeys(("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"), 4),
+    **dict.fromkeys(("LOGICAL_AND", "LOGICAL_OR", "BITWISE_XOR", "RIGHT_SHIFT"), 4),
+    **dict.fromkeys(("POW", "FLOOR_DIV", "FLOOR_MOD", "PRELU"), 4),
+    **dict.fromkeys(("DIV", "MAXIMUM", "MINIMUM", "SELECT_V2"), 5),
+    **dict.fromkeys(("MUL", "SQUARED_DIFFERENCE"), 6),
+}
 
 
 def _rows(it: Operands) -> str | None:
@@ -92,15 +50,14 @@ def _convolution(it: Operands) -> str | None:
     given, weights = it.shape(0), it.shape(1)
     if not (groups := given[-1] // weights[-1]) or weights[0] % groups:
         return f"would get shape {given}, which does not fit its weights of shape {weights}"
-    is_hybrid = it.element(0) is FLOAT32 and it.element(1) is not FLOAT32
-    return f"would get the empty shape {given}" if is_hybrid and 0 in given[1:] else None
+    return f"would get the empty shape {given}" if it.is_hybrid() and 0 in given[1:] else None
 
 
 def _depthwise(it: Operands) -> str | None:
     """The int16 and hybrid kernels go by the option, and the others by the shapes."""
     source, weights = it.element(0), it.element(1)
     multiplier, given = it.node.options.depth_multiplier, it.shape(0)
-    trusts = source is INT16 or (weights is INT8 and source is not INT8)
+    trusts = source is INT16 or it.is_hybrid()
     if trusts and given[-1] * multiplier != it.shape(1)[-1]:
         return f"would get shape {given}, which does not fit its depth multiplier {multiplier}"
     return f"would get the empty shape {given}" if 0 in given and weights is INT8 else _channels(it)
@@ -108,7 +65,7 @@ def _depthwise(it: Operands) -> str | None:
 
 def _transposed(it: Operands) -> str | None:
     node, given, result = it.node, it.shape(2), tuple(it.values(0).tolist())
-    stored = tuple(it.subgraph.tensors[i].shape for i in (node.inputs[2], node.outputs[0]))
+    stored = it.input(2).shape, it.output().shape
     if len(result) == 4 and result[3] == it.shape(1)[0]:
         spans = it.shape(1)[1:3] if node.options.padding == _VALID else (1, 1)
         strides = node.options.stride_h, node.options.stride_w
@@ -121,11 +78,7 @@ def _transposed(it: Operands) -> str | None:
 
 def _reduction(it: Operands) -> str | None:
     given, axes = it.shape(0), it.values(1).tolist()
-    if (
-        not axes
-        and it.node.name == "REDUCE_PROD"
-        and it.subgraph.tensors[it.node.inputs[0]].is_quantized
-    ):
+    if not axes and it.node.name == "REDUCE_PROD" and it.input(0).is_quantized:
         return "would get no axes"
     if len(axes) > max(len(given), 4):  # MEAN copies them into an array of 4
         return f"would get {len(axes)} axes for shape {given}"
@@ -224,11 +177,12 @@ def _scatter(it: Operands) -> str | None:
 
 
 def _division(it: Operands) -> str | None:
-    if not it.awaits_values():
+    if it.input(1).dtype.kind != "i" or it.input(1).is_quantized:
         return None
-    dividend, divisor = (it.values(at).reshape(it.shape(at)) for at in (0, 1))
+    divisor = it.values(1).reshape(it.shape(1))
     if divisor.min(initial=1) > 0:
         return None
+    dividend = it.values(0).reshape(it.shape(0))
     if not divisor.all():
         return "would divide integers by zero"
     if ((dividend == np.iinfo(divisor.dtype).min) & (divisor == -1)).any():
@@ -236,34 +190,63 @@ def _division(it: Operands) -> str | None:
     return None
 
 
-_DIVISIONS = ("DIV", "FLOOR_MOD")
-_REDUCTIONS = ("MEAN", "SUM", "REDUCE_PROD")
-_RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-_VALUES_READ: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys((*_RESIZES, *_REDUCTIONS, "TRANSPOSE", "MIRROR_PAD", "TILE", "TOPK_V2"), (1,)),
-    **dict.fromkeys(("BROADCAST_ARGS", "SPARSE_TO_DENSE"), (0, 1)),
-    "SLICE": (1, 2),
-    "TRANSPOSE_CONV": (0,),
-}
-RULES: dict[str, Callable[[Operands], str | None]] = {
-    **dict.fromkeys(_DIVISIONS, _division),
-    **dict.fromkeys(_RESIZES, _resize),
-    **dict.fromkeys(("LOG_SOFTMAX", "L2_NORMALIZATION"), _last_axis),
-    "SOFTMAX": _channels,
-    "BATCH_MATMUL": _matrices,
-    "CONV_2D": _convolution,
-    **dict.fromkeys(_REDUCTIONS, _reduction),
-    "BROADCAST_ARGS": _broadcast_arguments,
-    "DEPTHWISE_CONV_2D": _depthwise,
-    "FULLY_CONNECTED": _rows,
-    "MIRROR_PAD": _mirror,
-    "CONCATENATION": _concatenation,
-    "MATRIX_SET_DIAG": _diagonal,
-    "PAD": _pad,
-    "SLICE": _slice,
-    "SPARSE_TO_DENSE": _scatter,
-    "TILE": _repeats,
-    "TOPK_V2": _best,
-    "TRANSPOSE": _transpose,
-    "TRANSPOSE_CONV": _transposed,
-}
+def _broadcast(it: Operands) -> str | None:
+    name, most = it.node.name, _BROADCAST_RANKS[it.node.name]
+    shapes = [it.shape(position) for position in range(len(it.node.inputs))]
+    if name == "SQUARED_DIFFERENCE" and it.element(1) is INT32:
+        most = 4
+    elif name == "DIV" and it.element(1) is FLOAT32:
+        most = 6
+    if max(map(len, shapes)) <= most or len(set(shapes)) == 1 or _is_whole_power(it):
+        return None
+    return (
+        f"broadcasts {' with '.join(map(str, shapes))}, and this library's kernel does so in at "
+        f"most {most} dimensions"
+    )
+
+
+def _is_whole_power(it: Operands) -> bool:
+    """POW has a separate path for these, at any rank."""
+    exponent = it.input(1)
+    if it.node.name != "POW" or not exponent.is_constant or exponent.size != 1:
+        return False
+    value = exponent.value().item() if exponent.dtype.kind in "fi" else 0
+    return value >= 1 and value % 1 == 0
+
+
+def _vector(it: Operands) -> str | None:
+    """The kernel writes before its array of sizes, and only then checks its operands' rank."""
+    short = (shape for shape in (it.shape(0), it.shape(1)) if len(shape) < 2)
+    return next((f"would get shape {shape}, but needs two axes or more" for shape in short), None)
+
+
+_REFUSED = (
+    (_division, BOTH, "DIV FLOOR_MOD"),
+    (_resize, BOTH, "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
+    (_last_axis, BOTH, "LOG_SOFTMAX L2_NORMALIZATION"),
+    (_channels, BOTH, "SOFTMAX"),
+    (_matrices, BOTH, "BATCH_MATMUL"),
+    (_convolution, BOTH, "CONV_2D"),
+    (_reduction, BOTH, "MEAN SUM REDUCE_PROD"),
+    (_broadcast_arguments, BOTH, "BROADCAST_ARGS"),
+    (_depthwise, BOTH, "DEPTHWISE_CONV_2D"),
+    (_rows, BOTH, "FULLY_CONNECTED"),
+    (_mirror, BOTH, "MIRROR_PAD"),
+    (_concatenation, BOTH, "CONCATENATION"),
+    (_diagonal, BOTH, "MATRIX_SET_DIAG"),
+    (_pad, BOTH, "PAD"),
+    (_slice, BOTH, "SLICE"),
+    (_scatter, BOTH, "SPARSE_TO_DENSE"),
+    (_repeats, BOTH, "TILE"),
+    (_best, BOTH, "TOPK_V2"),
+    (_transpose, BOTH, "TRANSPOSE"),
+    (_transposed, BOTH, "TRANSPOSE_CONV"),
+)
+QUIRKS = (
+    *(
+        Quirk(check.__name__[1:], affects, Kernels.ALL, tuple(names.split()), check, Remedy.REFUSE)
+        for check, affects, names in _REFUSED
+    ),
+    Quirk("broadcast", OLD, Kernels.DEFAULT, tuple(_BROADCAST_RANKS), _broadcast, Remedy.REFUSE),
+    Quirk("vector", OLD, Kernels.ALL, ("BATCH_MATMUL",), _vector, Remedy.REFUSE_UNPREPARED),
+)

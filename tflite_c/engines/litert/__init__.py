@@ -1,0 +1,1 @@
+"""Google's current runtime, libLiteRt."""

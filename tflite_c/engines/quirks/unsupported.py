@@ -1,0 +1,35 @@
+"""Models that an engine cannot run, and would not refuse by itself."""
+
+from __future__ import annotations
+
+from ...dtypes import FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, UINT4
+from ...graph.operators import NAMES
+from .quirk import OLD, Kernels, Operands, Quirk, Remedy, tflite_before
+
+_NEW_TYPES = (INT2, UINT4, FLOAT8_E4M3FN, FLOAT8_E5M2)
+
+
+def _has_new_type(it: Operands) -> str | None:
+    found = (tensor.element for tensor in it.all_tensors() if tensor.element in _NEW_TYPES)
+    return next((f"has {element} tensors" for element in found), None)
+
+
+def _has_channel_scales(it: Operands) -> str | None:
+    # Files do not mark this with a version. These are the first known to have come after it.
+    version = 12 if it.input(0).dtype.kind == "f" else 10
+    if it.input(1).channels[0] > 1 and not it.around.has_operator(it.node.code, version):
+        return "has a scale for each channel"
+    return None
+
+
+QUIRKS = (
+    Quirk("new_types", OLD, Kernels.ALL, NAMES, _has_new_type, Remedy.OTHER_ENGINE),
+    Quirk(
+        "dense_channel_scales",
+        tflite_before(2, 17),
+        Kernels.ALL,
+        ("FULLY_CONNECTED",),
+        _has_channel_scales,
+        Remedy.OTHER_ENGINE,
+    ),
+)
