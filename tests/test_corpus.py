@@ -8,6 +8,8 @@ import pytest
 import tflite_c as tfl
 from support import oracle
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 # The greatest difference from LiteRT that passes. Floats: as a share of the largest value.
 # Integers, booleans and strings must be equal.
 TOLERANCE = 1e-4

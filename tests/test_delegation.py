@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 import tflite_c as tfl
 from support.builders import ModelBuilder
 from support.tool_helpers import loop_model, mixed_model
-from tflite_c.engines.shared.session import Session
+from tflite_c.engines.shared.session import NativeSession
+
+pytestmark = pytest.mark.usefixtures("engine")
 
 
 @pytest.fixture(params=["bundled", "old"])
@@ -98,11 +100,15 @@ def test_a_signature_reports_its_own_subgraph():
 
 
 def test_a_delegate_that_nobody_asked_for(digits_path, monkeypatch):
-    def apply_unasked(session):
-        session._apply(session._create_xnnpack(tfl.XNNPack(), None), "XNNPACK")
+    allocate = NativeSession.allocate
 
-    monkeypatch.setattr(Session, "apply_delegates", apply_unasked)
-    delegation = tfl.Interpreter(digits_path, xnnpack=False).delegation()
+    def apply_unasked(session, *arguments):
+        session.settings = session.settings._replace(xnnpack=tfl.XNNPack())
+        assert not session._apply_xnnpack(session.handle.pointer)
+        return allocate(session, *arguments)
+
+    monkeypatch.setattr(NativeSession, "allocate", apply_unasked)
+    delegation = tfl.Interpreter(digits_path, xnnpack=False, engine="tflite").delegation()
     assert {node.delegate for node in delegation.nodes} == {"XNNPACK"}
 
 

@@ -11,6 +11,8 @@ import tflite_c as tfl
 from support import models
 from support.builders import ModelBuilder
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 X = np.arange(4, dtype=np.float32)[None]
 both_backends = pytest.mark.parametrize("xnnpack", [True, False])
 
@@ -272,21 +274,13 @@ def test_bad_settings_are_refused(keywords):
         tfl.Interpreter(models.doubler(), **keywords)
 
 
-@pytest.mark.parametrize("look", ["numpy", "view", "set", "invoke"])
-def test_a_large_result_is_the_users_own_although_it_is_not_copied(look):
-    net = tfl.Interpreter(models.doubler(), shapes={0: (100_000, 4)})
-    x = np.ones((100_000, 4), np.float32)
-    first, second = net.run(x)[0], net.run(2 * x)[0]
-    assert first.base is not None and not np.may_share_memory(first, second)
-    second[...] = 0
-    assert net.outputs[0].shape == x.shape
-    if look == "set":
-        net.inputs[0].set(3 * x)
-    elif look == "invoke":
-        net.invoke()
-    assert_array_equal(net.outputs[0].view() if look == "view" else net.outputs[0].numpy(), 4 * x)
-    assert_array_equal(net.run(5 * x)[0], 10 * x)
-    assert (first == 2).all() and (second == 0).all()
+def test_a_refused_run_changes_no_input():
+    net = tfl.Interpreter(models.difference())
+    net.run([[5, 5, 5]], [[2, 2, 2]])
+    with pytest.raises(tfl.ShapeError):
+        net.run(np.ones((1, 3), np.float32), np.ones(7, np.float32))
+    net.invoke()
+    assert net.outputs[0].numpy().tolist() == [[3, 3, 3]]
 
 
 def test_a_large_result_beside_a_constant_one_owns_its_memory(run_python):

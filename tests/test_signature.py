@@ -6,6 +6,8 @@ import tflite_c as tfl
 from support import models
 from support.builders import ModelBuilder
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 def test_names_and_order_are_the_signatures_own():
     both = tfl.Interpreter(models.difference()).signatures["both"]

@@ -9,6 +9,8 @@ from support import models
 from support.builders import ModelBuilder
 from tflite_c import dtypes
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 NUMERIC = [
     element
     for element in dtypes.ELEMENT_TYPES[: dtypes.INT2.schema_code]

@@ -7,6 +7,8 @@ import tflite_c as tfl
 from support import models
 from tflite_c.engines.tflite import xnnpack_abi
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 def test_every_flag_has_a_name():
     assert set(tfl.XNNPack._fields) - {"weights_cache"} == set(xnnpack_abi.FLAGS)

@@ -3,6 +3,8 @@ import pytest
 import tflite_c as tfl
 from support import models
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 @pytest.mark.parametrize("key", ["main", "again"])
 def test_a_timeout_stops_an_endless_loop(run_python, key):

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 @pytest.fixture(autouse=True)
 def spoil_freed_memory(monkeypatch):

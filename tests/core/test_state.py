@@ -6,6 +6,8 @@ import tflite_c as tfl
 from support import models
 from support.builders import ModelBuilder
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 @pytest.mark.parametrize("xnnpack", [True, False])
 def test_signatures_share_state_and_reset_clears_it(xnnpack):

@@ -16,6 +16,8 @@ from support import compat_models as models
 from support.plugin_builder import compile_plugin
 from tflite_c import compat
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 X = np.array([[1, 2]], np.float32)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tflite_c as tfl
-from tflite_c.delegates import nnapi
+from tflite_c.engines.tflite import nnapi
 
 LIBRARY = tfl.load_library()
 ffi = LIBRARY.ffi
@@ -20,11 +20,11 @@ pytestmark = pytest.mark.skipif(hasattr(sys, "getandroidapilevel"), reason="this
 def on_android(monkeypatch):
     if not LIBRARY.features()["NNAPI"]:
         pytest.skip("the library has no NNAPI delegate")
-    monkeypatch.setattr(nnapi, "_system_has_nnapi", lambda: True)
+    monkeypatch.setattr(nnapi, "system_has_nnapi", lambda: True)
 
 
 def fields(delegate):
-    options, _strings = delegate._options(LIBRARY)
+    options, _strings = nnapi.native_options(LIBRARY, delegate._changes)
 
     def plain(value):
         if isinstance(value, int):

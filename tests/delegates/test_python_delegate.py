@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tflite_c as tfl
 from support.builders import ModelBuilder
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.filterwarnings("error")]
 
 X = np.float32([3, -1, 0.5])
 KERNELS = {"NEG": np.negative, "ABS": np.abs, "ADD": np.add, "MUL": np.multiply, "LESS": np.less}

@@ -8,7 +8,10 @@ import pytest
 import tflite_c as tfl
 from support.builders import ModelBuilder
 
-pytestmark = pytest.mark.filterwarnings("error::tflite_c.FallbackWarning")
+pytestmark = [
+    pytest.mark.usefixtures("engine"),
+    pytest.mark.filterwarnings("error::tflite_c.FallbackWarning"),
+]
 
 
 def values(*shape):

@@ -10,12 +10,11 @@ import pytest
 
 from support.builders import ModelBuilder
 from tflite_c import errors
-from tflite_c.graph import Target, estimate_cost, missing_operators_error, prepare, read_graph
+from tflite_c.graph import estimate_cost, missing_operators_error, read_graph
 from tflite_c.graph.operators import NAMES, operator_spec
 from tflite_c.graph.schema import options_layout
 
 FULLY_CONNECTED = 9
-OLD_LIBRARY = Target(lambda code, version: code == FULLY_CONNECTED, blockwise=False)
 
 
 def dense():
@@ -55,7 +54,6 @@ def test_the_copy_is_private_and_aligned_and_not_copied_again(tmp_path):
     for graph in graphs:
         assert graph.data.tobytes() == data
         assert graph.data.ctypes.data % 64 == 0
-        assert prepare(graph, OLD_LIBRARY).data is graph.data
 
 
 @pytest.mark.parametrize("offset_buffers", [False, True])
@@ -112,7 +110,9 @@ def test_missing_operators_are_listed_together():
     model.op("ABS", [x], version=99)
     model.op(300, [x])
     nodes = read_graph(model.build()).subgraphs[0].operators
-    _, custom, flex, edge_tpu, new = str(missing_operators_error(nodes, "2.17.1")).splitlines()
+    _, custom, flex, edge_tpu, new = str(
+        missing_operators_error(nodes, "2.17.1", has_newer=True)
+    ).splitlines()
     assert "Custom: 'Sinh'. " in custom
     assert "'FlexErf'" in flex
     assert "ExternalDelegate" in edge_tpu

@@ -12,10 +12,10 @@ import pytest
 from stress.kernels import KERNEL_SAMPLES
 from stress.samples import control_flow
 from support.builders import ModelBuilder
+from support.programs import for_old_library
 from tflite_c import errors
-from tflite_c.graph import Target, estimate_cost, prepare, read_graph
-
-OLD_LIBRARY = Target(lambda code, version: False, blockwise=False)
+from tflite_c.graph import estimate_cost, read_graph
+from tflite_c.graph.writing import write_outline
 
 
 def zipped(name):
@@ -153,7 +153,7 @@ def test_newer_features_are_described_but_not_run(part, change, words):
     getattr(model, part)[1 if part == "tensors" else 0].update(change)
     graph = read_graph(model.build())
     with pytest.raises(errors.ModelError, match=words):
-        prepare(graph, OLD_LIBRARY)
+        for_old_library(graph)
 
 
 def test_a_vector_shared_by_many_tables_is_refused():
@@ -189,7 +189,7 @@ def test_mutated_models_raise_only_our_errors():
         try:
             graph = read_graph(data[: rng.randrange(len(data))] if rng.random() < 0.05 else data)
             _ = graph.files, graph.min_runtime_version, graph.is_stateful, estimate_cost(graph)
-            prepare(graph, OLD_LIBRARY)
+            write_outline(graph, for_old_library(graph).subgraphs)
             outcomes.add("accepted")
         except errors.ModelError:
             outcomes.add("refused")

@@ -5,11 +5,12 @@ import pytest
 
 import tflite_c as tfl
 from support.builders import ModelBuilder
+from support.programs import for_old_library
 from tflite_c import errors
-from tflite_c.graph import Target, prepare, read_graph
+from tflite_c.graph import read_graph
+from tflite_c.graph.writing import write_model
 
-OLD_LIBRARY = Target(lambda code, version: False, blockwise=False)
-NEW_LIBRARY = Target(lambda code, version: True, blockwise=True)
+pytestmark = pytest.mark.usefixtures("engine")
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(2, 64)).astype(np.float32)
@@ -97,18 +98,19 @@ def test_the_reported_structure_is_what_was_written(case):
             for subgraph in subgraphs
         ]
 
-    prepared = prepare(read_graph(case()[0]), OLD_LIBRARY)
-    assert outline(read_graph(prepared.data).subgraphs) == outline(prepared.subgraphs)
+    prepared = for_old_library(read_graph(case()[0]))
+    assert outline(
+        read_graph(write_model(prepared.graph, prepared.subgraphs)).subgraphs
+    ) == outline(prepared.subgraphs)
 
 
 @pytest.mark.parametrize("case", [float16, blockwise, composites])
 def test_only_what_the_library_needs_is_rewritten(case):
-    graph = read_graph(case()[0])
-    assert prepare(graph, NEW_LIBRARY, optimize=False).data is graph.data
+    assert tfl.Interpreter(case()[0], engine="litert", optimize=False).rewrites == ()
 
 
 def test_inlined_nodes_know_their_origin_and_leave_nothing_behind():
-    main, *rest = prepare(read_graph(composites()[0]), OLD_LIBRARY).subgraphs
+    main, *rest = for_old_library(read_graph(composites()[0])).subgraphs
     assert [(n.name, n.origin) for n in main.operators] == [("ADD", 0), ("ADD", 0), ("MUL", 0)]
     assert [subgraph.tensors for subgraph in rest] == [(), ()]
 
@@ -132,7 +134,7 @@ def test_composites_that_double_at_each_level_are_refused():
         caller = body
     caller.output(caller.op("NEG", [caller.input()]))
     with pytest.raises(errors.ModelError, match="unfold"):
-        prepare(read_graph(model.build()), OLD_LIBRARY)
+        for_old_library(read_graph(model.build()))
 
 
 def test_blockwise_embeddings():
@@ -142,12 +144,11 @@ def test_blockwise_embeddings():
     assert_close(tfl.Interpreter(model.build()).run(np.int32([5, 0])), [EXPANDED[[5, 0]]])
 
 
-@pytest.mark.parametrize("target", [OLD_LIBRARY, NEW_LIBRARY])
-def test_blockwise_operands_that_no_kernel_takes_are_expanded(target):
+def test_blockwise_operands_that_no_kernel_takes_are_expanded():
     model = ModelBuilder()
     model.output(model.op("ADD", [model.input("x", [64]), in_blocks(model)]))
     assert_close(
-        tfl.Interpreter(prepare(read_graph(model.build()), target).data).run(X[0]),
+        tfl.Interpreter(model.build()).run(X[0]),
         [X[0] + EXPANDED],
     )
 
@@ -187,4 +188,4 @@ def test_a_tensor_that_nothing_writes_cannot_be_kept():
     model = layer(lambda model: model.constant(WEIGHTS))
     unused = model.tensor("unused", [1])
     with pytest.raises(errors.ArgumentError, match="nothing in the model writes it"):
-        prepare(read_graph(model.build()), OLD_LIBRARY, keep=(unused,))
+        for_old_library(read_graph(model.build()), keep=(unused,))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import tflite_c as tfl
 from support.builders import ModelBuilder
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.filterwarnings("error")]
 
 X = np.float32([3, -1, 2, 2])
 both_backends = pytest.mark.parametrize("xnnpack", [True, False])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import tflite_c as tfl
 from support.builders import ModelBuilder
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.filterwarnings("error")]
 
 SAME, VALID = 1, 2
 CONVOLVE, POOL, UNPOOL = "Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"

@@ -10,6 +10,8 @@ import pytest
 import tflite_c as tfl
 from support.builders import ModelBuilder
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 X = np.float32([1, 2])
 
 

@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tflite_c.profiling.recorder import BEGIN, END, KERNEL
 
 import tflite_c as tfl
 from support.builders import ModelBuilder
 from support.tool_helpers import loop_model, mixed_model
+from tflite_c.core.engine import BEGIN, END, KERNEL
+from tflite_c.engines.shared.profiler import NativeProfiler
 from tflite_c.graph.editing import make_node
-from tflite_c.profiling import recorder
 from tflite_c.profiling.timeline import TimelineReader
 from tflite_c.profiling.xnnpack_kernels import match_kernels
+
+pytestmark = pytest.mark.usefixtures("engine")
 
 
 @pytest.mark.parametrize("xnnpack", [True, False])
@@ -41,7 +43,9 @@ def test_types_add_up_their_nodes(digits_path):
 
 def test_recorded_events_become_times():
     """Nanoseconds, with 100 for each callback. The library numbers the partitions 4 and 5."""
-    session = tfl.Interpreter(mixed_model().build())._ref.executor.session
+    net = tfl.Interpreter(mixed_model().build())
+    session, profiler = net._ref.executor.session, NativeProfiler()
+    profiler.watch(session)
     events = [
         (0, BEGIN, 4, 0),
         (10_100, KERNEL, b"Add (ND, F32)", 6),
@@ -50,7 +54,9 @@ def test_recorded_events_become_times():
         (21_000, BEGIN, 2, 0),
         (23_100, END, 0, 0),
     ]
-    stretches = TimelineReader(session).read(events, 100)
+    stretches = TimelineReader(net.model.graph, session.steps(), profiler).read(
+        sum(events, ()), 100
+    )
     assert [stretch[1:] for stretch in stretches] == [
         (0, 10, None),
         (0, 6.5, 6.5),
@@ -74,7 +80,7 @@ def test_it_runs_on_what_the_inputs_hold():
 
 
 def test_an_endless_loop_is_refused(monkeypatch):
-    monkeypatch.setattr(recorder, "MOST_EVENTS", 1000)
+    monkeypatch.setattr(NativeProfiler, "most_events", 1000)
     net = tfl.Interpreter(loop_model().build())
     with pytest.raises(tfl.UnsupportedError, match="too many to profile"):
         net.profile(np.int32([-(2**31)]), np.ones(4, "f"))

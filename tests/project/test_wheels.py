@@ -6,10 +6,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from tflite_c.engines.shared.stand_ins import STAND_INS
 
 from support import everyday
 from tflite_c.engines.shared._ffi import ffi
+from tflite_c.engines.shared.heap import stand_ins
 
 WHEELS = os.environ.get("TFLITE_C_TEST_WHEELS")
 if not WHEELS:
@@ -111,4 +111,4 @@ def test_every_function_that_everyday_tasks_touch_is_exported(exports):
     for task in everyday.TASKS:
         task(library)
     assert {"TfLiteInterpreterInvoke", "TfLiteXNNPackDelegateCreate"} < recorder.touched
-    assert recorder.touched - exports <= STAND_INS.keys()
+    assert recorder.touched - exports <= stand_ins().keys()

@@ -24,6 +24,8 @@ from hypothesis.stateful import (
 import tflite_c as tfl
 from support import models
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 RUNS = int(os.environ.get("TFLITE_C_MACHINE_RUNS", "40"))
 SEED = int(os.environ.get("TFLITE_C_MACHINE_SEED", "0"))
 

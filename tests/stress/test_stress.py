@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, fork and rlimits")
+pytestmark = [
+    pytest.mark.usefixtures("engine"),
+    pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, fork and rlimits"),
+]
 
 
 def stress(*arguments):

@@ -7,7 +7,7 @@ import tflite_c as tfl
 from support import models
 from support.builders import ModelBuilder
 from support.raw import DIGITS, IMAGE
-from tflite_c.engines.tflite.library import BUNDLED
+from tflite_c.engines.tflite.library import BUNDLED, TFLiteLibrary
 
 
 class Restricted:
@@ -27,7 +27,7 @@ class Restricted:
         return value
 
     def library(self):
-        return tfl.Library(self, "restricted", "argument")
+        return TFLiteLibrary(self, "restricted", "argument")
 
 
 def classify(library):

@@ -10,6 +10,8 @@ import tflite_c as tfl
 from support import resizing
 from support.builders import ModelBuilder
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 IMAGE = np.ones((1, 4, 4, 2), np.float32)
 
 

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import _cffi_backend
 import pytest
-from tflite_c.engines.shared.stand_ins import STAND_INS
 
 from support import everyday
 from support.raw import old_library
+from tflite_c.engines.shared.heap import stand_ins
 from tflite_c.engines.tflite import library
 from tflite_c.engines.tflite.library import BUNDLED, FILE_NAME, VARIABLE, ffi, load_library
 from tflite_c.errors import LibraryError, TFLiteError, UnsupportedError
@@ -154,6 +154,6 @@ def test_features_of_an_old_library():
 
 @pytest.mark.parametrize("task", everyday.TASKS)
 def test_a_library_that_hides_its_memory_helpers(task):
-    hiding = everyday.Restricted(lambda name: name not in STAND_INS).library()
-    assert hiding.lib.TfLiteIntArrayCreate is STAND_INS["TfLiteIntArrayCreate"]
+    hiding = everyday.Restricted(lambda name: name not in stand_ins()).library()
+    assert hiding.lib.TfLiteIntArrayCreate.__name__ == "int_array_create"
     task(hiding)

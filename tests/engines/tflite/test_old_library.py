@@ -12,7 +12,7 @@ import tflite_c as tfl
 from support import everyday, models
 from support.builders import ModelBuilder
 from support.raw import DIGITS, IMAGE, old_library
-from tflite_c.engines.tflite.library import BUNDLED, ffi
+from tflite_c.engines.tflite.library import BUNDLED, TFLiteLibrary, ffi
 
 # Its XNNPACK refuses any model whose shapes depend on the data.
 pytestmark = pytest.mark.filterwarnings("ignore::tflite_c.FallbackWarning")
@@ -184,7 +184,7 @@ class Watched:
 def watched():
     """Returns a function that wraps a library, and the list of uses of native objects."""
     makers, uses = {}, []
-    return lambda real: tfl.Library(Watched(real, makers, uses), real.path, "argument"), uses
+    return lambda real: TFLiteLibrary(Watched(real, makers, uses), real.path, "argument"), uses
 
 
 def crossings(uses):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.raw import DIGITS, classify, interpreter
-from tflite_c.engines.tflite.library import BUNDLED, Library, ffi, load_library
+from tflite_c.engines.tflite.library import BUNDLED, TFLiteLibrary, ffi, load_library
 
 lib = load_library(BUNDLED).lib
 
@@ -61,7 +61,9 @@ def test_operators_under_both_names(prefix):
 
 def test_new_names_reach_a_library_that_has_the_old():
     old = SimpleNamespace(TfLiteRegistrationExternalCreate=lib.TfLiteOperatorCreate)
-    assert Library(old, "old", "argument").lib.TfLiteOperatorCreate == lib.TfLiteOperatorCreate
+    assert (
+        TFLiteLibrary(old, "old", "argument").lib.TfLiteOperatorCreate == lib.TfLiteOperatorCreate
+    )
 
 
 def test_create_has_the_same_arguments_where_the_library_added_one():
@@ -70,7 +72,7 @@ def test_create_has_the_same_arguments_where_the_library_added_one():
         TfLiteOperatorGetUserData=lib.TfLiteOperatorGetUserData,
     )
     data = ffi.new("int*")
-    for symbols in lib, Library(later, "later", "argument").lib:
+    for symbols in lib, TFLiteLibrary(later, "later", "argument").lib:
         plain = symbols.TfLiteOperatorCreate(0, ffi.NULL, 1)
         with_data = symbols.TfLiteOperatorCreateWithData(0, ffi.NULL, 1, data)
         for op, expected in (plain, ffi.NULL), (with_data, data):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.raw import classify, interpreter, old_library
-from tflite_c.engines.tflite.library import BUNDLED, Library, ffi, load_library
+from tflite_c.engines.tflite.library import BUNDLED, TFLiteLibrary, ffi, load_library
 from tflite_c.engines.tflite.xnnpack_abi import FLAGS, create_xnnpack_delegate
 from tflite_c.errors import ArgumentError, UnsupportedError
 
@@ -89,7 +89,7 @@ def test_old_library():
 
 def test_library_without_xnnpack():
     with pytest.raises(UnsupportedError, match="lacks support for XNNPACK:"):
-        create(Library(SimpleNamespace(), "bare", "argument"))
+        create(TFLiteLibrary(SimpleNamespace(), "bare", "argument"))
 
 
 def simulated(fields, defaults, flags_at):
@@ -116,7 +116,7 @@ def simulated(fields, defaults, flags_at):
     )
     if flags_at is None:
         del handle.TfLiteXNNPackDelegateGetFlags
-    return Library(handle, "simulated", "argument"), given
+    return TFLiteLibrary(handle, "simulated", "argument"), given
 
 
 CACHE = ffi.cast("TfLiteXNNPackDelegateWeightsCache*", 4096)
@@ -162,7 +162,7 @@ def stderr_of(run_python):
         import os, subprocess, sys, threading
         from tflite_c.engines.tflite import xnnpack_abi
         from tflite_c.engines.tflite.library import ffi, load_library
-        from tflite_c.engines.shared.stderr import call_without_info_line
+        from tflite_c.engines.shared.stderr import _BANNER, call_without_banner
         library = load_library()
         def create():
             assert xnnpack_abi.create_xnnpack_delegate(library, threads=1, flags={})
@@ -191,8 +191,8 @@ def test_other_threads_lose_nothing(stderr_of):
 
 def test_lines_between_the_librarys_three_writes_stay_whole(stderr_of):
     printed = stderr_of("""
-        pieces = [b"INFO: ", b"one\\n", b"Hello", b"two\\n", b"\\n", b"three\\n"]
-        call_without_info_line(lambda: [os.write(2, piece) for piece in pieces], b"Hello")
+        pieces = [b"INFO: ", b"one\\n", _BANNER, b"two\\n", b"\\n", b"three\\n"]
+        call_without_banner(lambda: [os.write(2, piece) for piece in pieces])
     """)
     assert printed == "one\ntwo\nthree\n"
 
@@ -203,9 +203,9 @@ def test_large_writes_and_children_lose_nothing(stderr_of):
             global child
             code = "import os; os.read(0, 1); os.write(2, b' child')"
             child = subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE)
-            for text in b"x" * 200_000, b"INFO: ", b"one ", b"hello", b"two", b"\\n":
+            for text in b"x" * 200_000, b"INFO: ", b"one ", _BANNER, b"two", b"\\n":
                 os.write(2, text)
-        call_without_info_line(call, b"hello")
+        call_without_banner(call)
         child.communicate()
         import time; time.sleep(0.3)
     """)

@@ -182,7 +182,9 @@ def _load(program: Program) -> _LoadedModel:
     graph = program.graph
     # The C API never tells the interpreter where the file starts, so it cannot find what lies
     # behind the flatbuffer.
-    is_whole = not graph.buffers.is_behind.any() and all(subgraph.table for subgraph in graph.subgraphs)
+    is_whole = not graph.buffers.is_behind.any() and all(
+        subgraph.table for subgraph in graph.subgraphs
+    )
     if is_whole and program.subgraphs is graph.subgraphs:
         return _LoadedModel(_native_model(program.library, graph.data), ())
     from ...graph.writing import write_outline
