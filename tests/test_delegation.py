@@ -53,16 +53,17 @@ def test_any_chain(taken):
     assert delegation.partitions == np.count_nonzero(np.diff([0, *taken]) == 1)
 
 
-@pytest.mark.parametrize(("optimize", "first"), [(True, "removed"), (False, "XNNPACK")])
-def test_float16_weights_keep_the_numbers_of_the_file(optimize, first, library):
+def test_float16_weights_keep_the_numbers_of_the_file(library):
     model = ModelBuilder()
     x, halves = model.input("x", [1, 4]), model.constant(np.ones((4, 4), np.float16))
     weights = model.op("DEQUANTIZE", [halves], model.tensor("weights", [4, 4]), version=3)
     model.output(model.op("FULLY_CONNECTED", [x, weights, model.constant(np.zeros(4, "f"))]))
     shared = tfl.Model(model.build())
-    delegation = tfl.Interpreter(shared, optimize=optimize, library=library).delegation()
-    assert [(node.index, node.where) for node in delegation.nodes] == [(0, first), (1, "XNNPACK")]
-    assert delegation.nodes[0].removed == optimize
+    delegation = tfl.Interpreter(shared, library=library).delegation()
+    assert [(node.index, node.where) for node in delegation.nodes] == [
+        (0, "XNNPACK"),
+        (1, "XNNPACK"),
+    ]
     assert delegation.fully_delegated and delegation.share == 1
 
 
@@ -72,7 +73,7 @@ def test_a_node_split_between_backends():
     inner = body.input("inner", [1, 4])
     body.output(body.op("CUMSUM", [body.op("ADD", [inner, inner]), body.constant(1)]))
     model.output(model.composite(body, [model.input("x", [1, 4])]))
-    delegation = tfl.Interpreter(model.build()).delegation()
+    delegation = tfl.Interpreter(model.build(), engine="tflite").delegation()
     (node,) = delegation.nodes
     assert (node.name, node.delegate, node.where) == (
         "STABLEHLO_COMPOSITE",

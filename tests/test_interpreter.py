@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -228,16 +227,16 @@ def test_melspectrogram(run_python, data_dir):
     )
 
 
-def test_falls_back_when_xnnpack_fails_at_invoke(data_dir):
-    path = data_dir / "models/tflite_testdata/dynamic_shapes.bin"
-    net, plain = tfl.Interpreter(path), tfl.Interpreter(path, xnnpack=False)
-    inputs = [np.full(tensor.shape, 0.5, tensor.dtype) for tensor in net.inputs]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        result = net.run(*inputs)[0]
-    assert_array_equal(result, plain.run(*inputs)[0], strict=True)
-    assert [warning.category for warning in caught] == [tfl.FallbackWarning]
-    assert caught[0].filename == __file__
+def test_the_default_kernels_take_over_when_xnnpack_fails(monkeypatch):
+    net, x = tfl.Interpreter(models.dense()), np.ones((1, 32), np.float32)
+    executor = net._ref.executor
+    executor.session.reporter.add("failed to invoke XNNPACK runtime")
+    monkeypatch.setattr(executor.buffers[0].native, "invoke", lambda: 1)
+    with pytest.warns(tfl.FallbackWarning) as caught:
+        assert_allclose(net.run(x)[0], models.dense_reference(x), atol=1e-5)
+    assert caught[0].filename == __file__ and net.delegation().share == 0
+    net.resize({0: (2, 32)})
+    assert net.delegation().fully_delegated
 
 
 def test_a_kernel_failure_carries_the_native_text():

@@ -126,7 +126,8 @@ def test_a_pickled_delegate_keeps_its_options(plugin):
 def test_a_forked_child_makes_its_own_and_both_exit_cleanly(plugin, run_python):
     run_python(
         """
-        import ctypes, os, compat_models
+        import ctypes, os
+        from support import compat_models
         from tflite_c import compat
 
         delegate = compat.load_delegate(sys.argv[1], {"bias": 1})

@@ -213,5 +213,5 @@ def test_the_users_operator_comes_before_xnnpacks():
 def test_a_type_without_a_kernel_is_not_blamed_on_the_inputs(name, kind):
     model = ModelBuilder()
     model.output(model.op(name, [model.input("x", [1, 2], "int32", signature=[-1, 2])]))
-    with pytest.raises(kind, match=r"no kernel for.*library=.*INT32"):
+    with pytest.raises(kind, match=r"no kernel for.*INT32"):
         tfl.Interpreter(model.build()).run([[1, 2]])

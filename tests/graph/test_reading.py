@@ -111,7 +111,7 @@ def test_missing_operators_are_listed_together():
     model.op(300, [x])
     nodes = read_graph(model.build()).subgraphs[0].operators
     _, custom, flex, edge_tpu, new = str(
-        missing_operators_error(nodes, "2.17.1", has_newer=True)
+        missing_operators_error(nodes, "TensorFlow Lite 2.17.1", has_newer=True)
     ).splitlines()
     assert "Custom: 'Sinh'. " in custom
     assert "'FlexErf'" in flex

@@ -106,8 +106,8 @@ def outcome(net, x):
     try:
         net.resize({0: x.shape})
         return net.run(x)[0]
-    except tfl.TFLiteError:
-        return None
+    except tfl.TFLiteError as error:
+        return ... if "this library's kernel does so" in str(error) else None
 
 
 def disagreements(name, rounds):
@@ -117,6 +117,8 @@ def disagreements(name, rounds):
         x = rng.normal(size=random_shape(rng)).astype(np.float32)
         print(name, x.shape, file=sys.stderr, flush=True)  # for when it crashes
         expected = outcome(plain, x)
+        if expected is ...:  # only XNNPACK has a kernel for it
+            continue
         for result in (outcome(lasting, x), outcome(tfl.Interpreter(model), x)):
             if (result is None) != (expected is None) or (
                 result is not None

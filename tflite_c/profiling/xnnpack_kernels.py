@@ -34,7 +34,9 @@ _OPERATORS = {
     "Reciprocal Square Root": "RSQRT",
     "Sigmoid": "LOGISTIC",
     "Slice": "SLICE STRIDED_SLICE",
+    "Square": "SQUARE MUL",
     "Square Root": "SQRT",
+    "Static Reshape": "RESHAPE EXPAND_DIMS SQUEEZE",
     "Subtract": "SUB",
 }
 

@@ -66,8 +66,14 @@ def refuses_wide_broadcasts():
     for name, rank in (("LESS", 5), ("POW", 5), ("PRELU", 5), ("MAXIMUM", 6), ("MUL", 7)):
         x = np.ones(2, np.float32)
         model = one_node(name, x, x, dtype="bool" if name == "LESS" else None)
-        net = tfl.Interpreter(model.build(), xnnpack=False)
-        with pytest.raises(tfl.ShapeError, match=f"at most {rank - 1} dimensions"):
+        assert (
+            tfl.Interpreter(model.build(), engine="litert", xnnpack=False, shapes={0: (2,) * rank})
+            .run(np.ones((2,) * rank), x)[0]
+            .ndim
+            == rank
+        )
+        net = tfl.Interpreter(model.build(), engine="tflite", xnnpack=False)
+        with pytest.raises(tfl.ShapeError, match=f'at most {rank - 1} dimensions.*engine="litert"'):
             net.resize({0: (2,) * rank})
         assert net.run(x, x)[0].shape == (2,)
 

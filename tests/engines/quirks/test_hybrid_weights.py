@@ -6,6 +6,8 @@ import pytest
 import tflite_c as tfl
 from support.builders import ModelBuilder
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 
 @pytest.mark.parametrize("xnnpack", [True, False])
 @pytest.mark.parametrize("shape", [(8, 5), (3, 8, 5)])
@@ -17,8 +19,6 @@ def test_a_product_with_two_batch_axes(shape, xnnpack):
     model.output(model.op("BATCH_MATMUL", [x, model.constant(weights, scale=0.01)], [1, 3, 4, 5]))
     given = rng.normal(size=(2, 3, 4, 8))
     net = tfl.Interpreter(model.build(), xnnpack=xnnpack)
-    np.testing.assert_allclose(net.run(given)[0], given @ weights * 0.01, atol=0.05)
-    net._ref.executor._give_up_xnnpack()
     np.testing.assert_allclose(net.run(given)[0], given @ weights * 0.01, atol=0.05)
 
 

@@ -2,7 +2,7 @@
 
 libLiteRt wants a buffer of the right size for each output before it runs, which rules out sizes
 that depend on the data. It also refuses empty and scalar shapes. So each of our signatures names
-only a placeholder tensor, and the real inputs and outputs are reached through the context.
+only placeholder tensors, and the real inputs and outputs are reached through the context.
 """
 
 from __future__ import annotations
@@ -20,21 +20,23 @@ from ..shared.subgraph import NativeSubgraph
 from .compiling import made
 
 _NO_OUTPUTS = 1  # the status with which an allocation then ends
-_PLACEHOLDER_BYTES = 64
 
 
 def with_placeholders(
     subgraphs: Sequence[Subgraph], entries: Iterable[int]
 ) -> tuple[list[Subgraph], list[SignatureDef]]:
-    """The subgraphs, with one more tensor in each entry, and a signature for each entry."""
+    """The subgraphs, with two more tensors in each entry, and a signature for each entry."""
     changed, signatures = list(subgraphs), []
     for index in entries:
         old = subgraphs[index]
-        placeholder = TensorInfo(len(old.tensors), "placeholder", (1,), (), UINT8)
-        tensors = (*old.tensors, placeholder)
+        source = TensorInfo(len(old.tensors), "input", (1,), (), UINT8)
+        # The library copies a constant output. Any other it would enter in its table of custom
+        # allocations, and then insist that ours are there too.
+        result = source.replace(index=source.index + 1, name="output", data=aligned_bytes(1))
+        tensors = (*old.tensors, source, result)
         changed[index] = Subgraph(index, old.name, tensors, old.inputs, old.outputs, old.operators)
-        names = {placeholder.name: placeholder.index}
-        signatures.append(SignatureDef(str(index), index, names, names))
+        ends = {source.name: source.index}, {result.name: result.index}
+        signatures.append(SignatureDef(str(index), index, *ends))
     return changed, signatures
 
 
@@ -84,17 +86,17 @@ class LiteRtSubgraph(NativeSubgraph):
 
     def _make_runner(self) -> None:
         """The library's runner looks up the subgraph's inputs and outputs once, when it is made.
-        Let it find the placeholder in each place."""
+        Let it find a placeholder in each place."""
         lib, context = self._library.lib, ffi.cast("TfLiteOpaqueContext *", self.context.pointer)
         ends = []
         for list_them in (lib.TfLiteOpaqueContextGetInputs, lib.TfLiteOpaqueContextGetOutputs):
             indices, count = ffi.new("const int **"), ffi.new("int *")
             list_them(context, indices, count)
-            if count[0]:
-                ends.append((ffi.cast("int *", indices[0]), ffi.unpack(indices[0], count[0])))
+            places = ffi.cast("int *", indices[0])
+            ends.append((places, list(places[0 : count[0]])))
         try:
-            for places, real in ends:
-                places[0 : len(real)] = [len(self.subgraph.tensors)] * len(real)
+            for placeholder, (places, real) in enumerate(ends, len(self.subgraph.tensors)):
+                places[0 : len(real)] = [placeholder] * len(real)
             self._resize(0, [1], 1)  # which changes nothing else
         finally:
             for places, real in ends:
@@ -102,7 +104,7 @@ class LiteRtSubgraph(NativeSubgraph):
 
 
 def _placeholder_buffer(lib: Any) -> Handle:
-    memory = ffi.from_buffer(aligned_bytes(_PLACEHOLDER_BYTES))
+    memory = ffi.from_buffer(aligned_bytes(1))
     kind = ffi.new("LiteRtRankedTensorType *", [UINT8.c_code, [1, [len(memory)]]])
     create = lib.LiteRtCreateTensorBufferFromHostMemory
     pointer = made(create, "LiteRtTensorBuffer", kind, memory, len(memory), ffi.NULL)

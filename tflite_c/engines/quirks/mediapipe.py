@@ -15,7 +15,7 @@ from .quirk import Operands
 
 POOLING = _POOL, _UNPOOL = "MaxPoolingWithArgmax2D", "MaxUnpooling2D"
 TRANSPOSED_CONVOLUTION = "Convolution2DTransposeBias"
-_SAME = 1  # TfLitePadding
+_SAME, _VALID = 1, 2  # TfLitePadding
 
 
 def shows_its_indices(it: Operands) -> bool:
@@ -64,6 +64,7 @@ def _keeps_indices_inside(subgraph: Subgraph, pool: Node, readers: list[Node]) -
         and all(
             node.name == _UNPOOL
             and node.inputs[1:] == (indices,) != node.inputs[:1]
+            and _window(node)[0] in (_SAME, _VALID)  # or else XNNPACK declines it
             and _window(node)[1:] == window[1:]
             for node in readers
         )

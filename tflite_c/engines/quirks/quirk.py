@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from ...dtypes import FLOAT32, Array, ElementType, Shape
@@ -68,6 +68,9 @@ class Surroundings(NamedTuple):
     subgraphs: Sequence[Subgraph]
     has_operator: Callable[[int, int], bool]  # by builtin code and version
     notes: dict[Any, Any]  # for what a condition works out once for many nodes
+    branches: Set[int] = (
+        frozenset()
+    )  # subgraphs that are prepared for shapes that they never run on
     flags: Mapping[str, bool] = {}  # those of XNNPACK that the user has set
     is_undisturbed: bool = True  # no delegate, operator or shape keeps other nodes from XNNPACK
 

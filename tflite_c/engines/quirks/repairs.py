@@ -21,6 +21,7 @@ def rewrite_by(module: str, function: str) -> Callable[[Site], None]:
 
 
 IN_FLOAT = rewrite_by("floats", "run_in_float")
+_INLINE = rewrite_by("composites", "inline_composite")
 _TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")
 
 
@@ -30,6 +31,13 @@ def _has_blocks(it: Operands) -> bool:
 
 def _is_unknown(it: Operands) -> bool:
     return not it.around.has_operator(it.node.code, it.node.version)
+
+
+def _passes_values_through(it: Operands) -> bool:
+    """The kernel returns only what the decomposition computes, and each tensor only once."""
+    body = it.around.subgraphs[it.node.called_subgraphs[0]]
+    computed = {index for node in body.operators for index in node.outputs}
+    return len(computed.intersection(body.outputs)) < len(body.outputs)
 
 
 def _unpacks_an_output(it: Operands) -> bool:
@@ -57,18 +65,13 @@ def _multiplies_int16_by_int8(it: Operands) -> bool:
 
 
 _OTHERS = tuple(name for name in NAMES if name not in _TAKE_BLOCKS)
+_COMPOSITE = ("STABLEHLO_COMPOSITE",)
 _MATMUL = ("BATCH_MATMUL",)
 QUIRKS = (
     Quirk("blockwise", tflite_before(2, 20), Kernels.ALL, _TAKE_BLOCKS, _has_blocks, IN_FLOAT),
     Quirk("blockwise", BOTH, Kernels.ALL, _OTHERS, _has_blocks, IN_FLOAT),
-    Quirk(
-        "composites",
-        OLD,
-        Kernels.ALL,
-        ("STABLEHLO_COMPOSITE",),
-        _is_unknown,
-        rewrite_by("composites", "inline_composite"),
-    ),
+    Quirk("composites", OLD, Kernels.ALL, _COMPOSITE, _is_unknown, _INLINE),
+    Quirk("composites", BOTH, Kernels.ALL, _COMPOSITE, _passes_values_through, _INLINE),
     Quirk(
         "unpacked_outputs",
         BOTH,

@@ -29,15 +29,20 @@ def _unpacks_over_others(it: Operands) -> bool:
 
 
 def _is_odd_hybrid(it: Operands) -> bool:
-    """XNNPACK cannot prepare one with unpacked weights, nor a FULLY_CONNECTED with one channel.
-
-    The latter also overruns its scales as the rows grow, unless the file states their length.
-    """
+    """XNNPACK cannot prepare a FULLY_CONNECTED with one channel. It also overruns its scales as
+    the rows grow, unless the file states their length."""
     data, weights = it.shape(0), it.shape(1)
-    is_odd = it.node.name == "FULLY_CONNECTED" and (
-        weights[:1] == (1,) or data[-1:] != weights[-1:]
-    )
-    return it.is_hybrid() and (is_odd or not it.is_known(1))
+    return it.is_hybrid() and (weights[:1] == (1,) or data[-1:] != weights[-1:])
+
+
+def _has_unpacked_integers(it: Operands) -> bool:
+    return it.is_hybrid() and not it.is_known(1)
+
+
+def _slices_in_a_branch(it: Operands) -> bool:
+    """A branch often takes a slice that its condition has shown to exist. XNNPACK fails on the
+    other shapes as it prepares, or does not notice them."""
+    return it.subgraph.index in it.around.branches and -1 in it.input(0).shape_signature
 
 
 def _outstrides_output(it: Operands) -> bool:
@@ -70,7 +75,9 @@ def _variables_are_turned_off(it: Operands) -> bool:
 
 _WITHHELD = (
     ("later_unpackers", OLD, _UNPACKERS, _unpacks_over_others),
-    ("odd_hybrids", OLD, ("FULLY_CONNECTED", "CONV_2D"), _is_odd_hybrid),
+    ("odd_hybrids", OLD, ("FULLY_CONNECTED",), _is_odd_hybrid),
+    ("unpacked_integers", BOTH, ("FULLY_CONNECTED", "CONV_2D"), _has_unpacked_integers),
+    ("slice_in_a_branch", BOTH, ("SLICE",), _slices_in_a_branch),
     ("short_transposed_output", BOTH, _TRANSPOSED, _outstrides_output),
     ("unread_split", BOTH, ("SPLIT",), _has_unread_output),
     ("unread_output", tflite_before(2, 14), NAMES, _has_unread_output),

@@ -51,7 +51,7 @@ class LiveOperands(Operands):
 
     def is_conditional(self) -> bool:
         """Whether the node is in a branch, and may be prepared for shapes that it never runs on."""
-        return self.subgraph.index in self._program.branches and any(
+        return self.subgraph.index in self.around.branches and any(
             -1 in tensor.shape_signature for tensor in self.all_tensors()
         )
 

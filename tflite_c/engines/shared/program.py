@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...errors import ModelError
@@ -65,6 +65,8 @@ class Program:
             for node in subgraph.operators:
                 self._nodes.setdefault(node.name, []).append((subgraph.index, node))
         self.custom_nodes = [pair for pair in self.nodes_named(self._nodes) if pair[1].is_custom]
+        called = (index for _, node in self.nodes_named(["IF"]) for index in node.called_subgraphs)
+        self._branches = reachable(self.subgraphs, called)
         self.around = self.surroundings()
         for quirk, it, problem in self.matches(by_operator(self.quirks, Remedy.OTHER_ENGINE)):
             raise ModelError(
@@ -79,14 +81,8 @@ class Program:
                     unrepaired.setdefault(name, []).append(quirk)
         self.needs_xnnpack = self.matching_nodes(unrepaired)
 
-    @cached_property
-    def branches(self) -> set[int]:
-        """The subgraphs that the library prepares for every shape, but runs only for some."""
-        called = (index for _, node in self.nodes_named(["IF"]) for index in node.called_subgraphs)
-        return reachable(self.subgraphs, called)
-
     def surroundings(self, **more: Any) -> Surroundings:
-        return Surroundings(self.subgraphs, self._has_operator, {}, **more)
+        return Surroundings(self.subgraphs, self._has_operator, {}, self._branches, **more)
 
     def nodes_named(self, names: Iterable[str]) -> list[tuple[int, Node]]:
         """The nodes of these operators, each with its subgraph's index."""

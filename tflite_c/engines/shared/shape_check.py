@@ -102,6 +102,12 @@ class ShapeChecker:
         if not reporter.has_exception:
             if reporter.mentions("unresolved custom op", "select tensorflow"):
                 return session, False  # left for a delegate
+            if not reporter.mentions("node number"):
+                raise reporter.error(
+                    "With these input shapes the model needs memory that this process cannot "
+                    "have. Use smaller shapes.",
+                    ShapeError,
+                )
             if error := session.kernel_error():
                 if settings.xnnpack is None and not settings.delegates:
                     raise error
