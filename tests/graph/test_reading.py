@@ -177,3 +177,9 @@ def test_the_schema_tables_are_what_their_script_writes():
     if not committed.startswith(script["HEADER"]):
         pytest.skip("another version of ai-edge-litert is installed")
     assert script["module_text"]() == committed
+
+
+def test_every_shared_model_is_read(data_dir):
+    paths = sorted(data_dir.rglob("*.tflite"))
+    assert paths
+    assert [path for path in paths if read_graph(path, mmap=True).unsupported] == []

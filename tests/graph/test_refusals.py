@@ -208,11 +208,8 @@ def test_mutated_models_raise_only_our_errors():
         ("CONV_2D float32", 0, {"dtype": "resource"}, "cannot compute with resource"),
         ("LESS float32", -1, {"dtype": "float32"}, "cannot give float32"),
         ("TILE float32", 1, {"dtype": "float32"}, "cannot take float32"),
-        ("ADD int16", 0, {"scale": 1e12}, "cannot combine"),
-        ("SQUARED_DIFFERENCE int8", -1, {"scale": 1e-12}, "cannot combine"),
         ("MUL int8", 0, {"scale": -1}, "negative quantization scale"),
         ("CONV_2D int8", 1, {"scale": [1, 1, -1, 1]}, "negative quantization scale"),
-        ("EQUAL int8", 0, {"scale": 1}, "a scale of 1"),
         ("QUANTIZE uint8", 0, {"zero_point": -3}, "out of range"),
     ],
 )
@@ -244,6 +241,18 @@ def test_damage_is_found_in_any_of_equal_layers(layer, place, change, words):
     read_graph(model.build())
     model.tensors[1 + 3 * layer + place].update(change)
     with pytest.raises(errors.ModelError, match=words):
+        read_graph(model.build())
+
+
+@pytest.mark.parametrize(
+    ("sample", "plain"),
+    [("ADD int8", [-1]), ("SUB uint8", [0, 1, 2]), ("ADD int16", [-1]), ("LESS int8", [0])],
+)
+def test_small_integers_that_lack_a_scale(sample, plain):
+    model = KERNEL_SAMPLES[sample]()
+    for index in plain:
+        del model.tensors[index]["scale"]
+    with pytest.raises(errors.ModelError, match="have no"):
         read_graph(model.build())
 
 

@@ -8,6 +8,8 @@ import tflite_c as tfl
 from support.builders import ModelBuilder
 from tflite_c.graph import read_graph
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 
 
@@ -70,13 +72,6 @@ def test_scales_that_no_integer_kernel_reads():
     check(model, X + np.array([[-2], [3]]))
 
 
-def test_a_reshape_whose_second_input_is_a_placeholder():
-    model = ModelBuilder()
-    operands = [model.input("x", [2, 4]), model.tensor("unused", [], "int32")]
-    model.op("RESHAPE", operands, [8], new_shape=[8])
-    check(model, X.ravel())
-
-
 @pytest.mark.parametrize("block_shape", [(1, 32), (2, 16), (3, 24), (4, 1)], ids=str)
 @pytest.mark.parametrize("operator", ["EMBEDDING_LOOKUP", "FULLY_CONNECTED"])
 def test_blocks_of_any_shape(operator, block_shape):
@@ -93,9 +88,3 @@ def test_blocks_of_any_shape(operator, block_shape):
     else:
         model.op(operator, [model.input("x", [2], "int32"), weights], model.tensor(None, [2, 64]))
         check(model, real[[7, 2]], np.int32([7, 2]))
-
-
-def test_every_shared_model_is_read(data_dir):
-    paths = sorted(data_dir.rglob("*.tflite"))
-    assert paths
-    assert [path for path in paths if read_graph(path, mmap=True).unsupported] == []

@@ -5,6 +5,7 @@ import mmap
 import os
 import pickle
 import random
+import struct
 import zipfile
 
 import numpy as np
@@ -33,13 +34,15 @@ def weights_last(value):
     model = ModelBuilder()
     x = model.input("x", value.shape, value.dtype)
     model.output(model.op("MAXIMUM", [x, model.constant(value)]))
+    model.metadata["note"] = b"stays near the flatbuffer"
     return model.build(offset_buffers=True)
 
 
 def move_weights(data, start):
-    """The flatbuffer of `weights_last`, saying that the weights are at `start`."""
-    old = int(read_graph(data).buffers.starts[1])
-    return data[:old].replace(old.to_bytes(8, "little"), start.to_bytes(8, "little")), data[old:]
+    """A model of `weights_last` that says its weights are at `start`, and those weights."""
+    buffers = read_graph(data).buffers
+    old = int(buffers.starts[1]).to_bytes(8, "little")
+    return data.replace(old, start.to_bytes(8, "little")), buffers.as_bytes(1)
 
 
 @pytest.mark.parametrize("mapped", [False, True])
@@ -81,7 +84,7 @@ def test_damaged_bundles_raise_only_our_errors():
 
 
 @pytest.mark.parametrize("spare", [0, 16, 1024])
-def test_a_mapped_file_is_padded_wherever_it_ends(tmp_path, run_python, spare):
+def test_a_mapped_file_is_padded_wherever_it_ends(tmp_path, run_python, engine, spare):
     value, path = np.arange(4, dtype=np.float32), tmp_path / "m.tflite"
     start = mmap.PAGESIZE - spare - value.nbytes
     head, weights = move_weights(weights_last(value), start)
@@ -117,7 +120,7 @@ def test_only_misaligned_weights_are_copied(dtype, shift, is_view):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs sparse files")
-def test_weights_may_lie_past_4_gb(tmp_path):
+def test_weights_may_lie_past_4_gb(tmp_path, engine):
     value, path = np.arange(4, dtype=np.float32), tmp_path / "large.tflite"
     head, weights = move_weights(weights_last(value), 2**32 + 64)
     with path.open("wb") as file:
@@ -125,4 +128,34 @@ def test_weights_may_lie_past_4_gb(tmp_path):
         file.seek(2**32 + 64)
         file.write(weights)
     model = tfl.Model(path, mmap=True)
-    assert (model.subgraphs[0].tensors[1].value().tolist(), model.files) == ([0, 1, 2, 3], {})
+    assert model.files == {}
+    assert tfl.Interpreter(model).run(np.ones(4, "f"))[0].tolist() == [1, 1, 2, 3]
+
+
+@pytest.mark.skipif(
+    "TFLITE_C_TEST_LARGE" not in os.environ, reason="needs 6 GB: set TFLITE_C_TEST_LARGE"
+)
+@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize("xnnpack", [False, True])
+def test_a_model_with_over_2_gb_of_weights_runs(tmp_path, engine, xnnpack, mapped):
+    """Layer k of 36 moves each value k places along, so that all weights count."""
+    layers, width, path = 36, 4096, tmp_path / "large.tflite"
+    model, size = ModelBuilder(), 4 * width * width
+    x = model.input("x", [1, width])
+    for _ in range(layers):
+        x = model.op("FULLY_CONNECTED", [x, model.tensor(None, [width, width], data=bytes(1)), -1])
+    model.output(x)
+    # Each buffer's size and offset are neighbours, and stand for one byte until replaced here.
+    small = model.build(offset_buffers=True)
+    head = small[: -16 * layers]
+    for layer in range(layers):
+        old = struct.pack("<QQ", 1, len(head) + 16 * layer)
+        head = head.replace(old, struct.pack("<QQ", size, len(head) + size * layer))
+    with path.open("wb") as file:
+        file.write(head)
+        for layer in range(layers):
+            np.roll(np.eye(width, dtype=np.float32), layer, axis=0).tofile(file)
+    values = np.arange(width, dtype=np.float32)[None]
+    with tfl.Interpreter(tfl.Model(path, mmap=mapped), xnnpack=xnnpack) as net:
+        assert net.run(values)[0].tolist() == np.roll(values, sum(range(layers))).tolist()
+    path.unlink()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
-from . import bad_operands, repairs, unsupported, xnnpack_nodes
+from . import bad_operands, repairs, unsupported, unusual_nodes, xnnpack_nodes
 from .quirk import Kernels, NotKnownYetError, Operands, Quirk, Remedy, Surroundings
 
 __all__ = [
@@ -20,7 +20,13 @@ __all__ = [
     "quirks_of",
 ]
 
-QUIRKS = [*unsupported.QUIRKS, *repairs.QUIRKS, *xnnpack_nodes.QUIRKS, *bad_operands.QUIRKS]
+QUIRKS = [
+    *unsupported.QUIRKS,
+    *repairs.QUIRKS,
+    *unusual_nodes.QUIRKS,
+    *xnnpack_nodes.QUIRKS,
+    *bad_operands.QUIRKS,
+]
 
 
 @cache

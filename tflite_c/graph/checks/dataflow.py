@@ -86,9 +86,7 @@ class Dataflow:
             return
         for at in (writers[reads.tensors] >= reads.nodes).nonzero()[0].tolist():
             node, row = reads.nodes.item(at), reads.tensors.item(at)
-            tensor = self._tensors.tensors[row]
-            is_excused = _needs_no_value(tensor) or _is_unread(tensor, self._nodes.nodes[node])
-            if writers[row] == node or not is_excused:
+            if writers[row] == node or not _needs_no_value(self._tensors.tensors[row]):
                 raise self._fault(reads, at, "reads tensor {} before anything writes it")
         # Without nodes a subgraph computes nothing, and the library accepts such stubs.
         outputs = self._ports("outputs", [s for s in self._subgraphs if s.operators])
@@ -118,8 +116,3 @@ class Dataflow:
 def _needs_no_value(tensor: TensorInfo) -> bool:
     """Empty constants have no bytes to mark them. Engines refuse the others, in better words."""
     return bool(0 in tensor.shape or tensor.sparsity or tensor.blockwise)
-
-
-def _is_unread(tensor: TensorInfo, node: Node) -> bool:
-    """RESHAPE takes the shape from its options if its second input is not a vector."""
-    return node.name == "RESHAPE" and node.inputs[0] != tensor.index and len(tensor.shape) != 1

@@ -38,8 +38,6 @@ def _filter(node: Node, tensors: _Tensors) -> str | None:
     rank = {"FULLY_CONNECTED": 2, "CONV_3D": 5, "CONV_3D_TRANSPOSE": 5}.get(node.name, 4)
     if weights.shape[-1:] == (0,) or (rank > 2 and tensors[node.inputs[0]].shape[-1:] == (0,)):
         return "has an operand without channels"
-    if node.name == "DEPTHWISE_CONV_2D" and len(node.inputs) < 3:
-        return "lacks its bias"
     if weights.element in _NEED_SCALES and not (weights.channels[0] or weights.blockwise):
         return "has integer weights without quantization"
     if not weights.is_constant:
@@ -75,46 +73,29 @@ def _rescaling(node: Node, tensors: _Tensors) -> str | None:
     return None
 
 
-def _adding(node: Node, tensors: _Tensors) -> str | None:
-    element = tensors[node.inputs[1]].element  # the kernel gives the output this type
-    if element not in _NARROW or (element is INT16 and not tensors[node.inputs[0]].is_quantized):
-        return None
-    if any(tensors[index].blockwise for index in node.inputs):
-        return None  # `prepare` refuses this, in better words
-    first, second, output = (_scale(tensors[index]) for index in (*node.inputs, *node.outputs))
-    # Inputs are shifted left, and the multiplier that undoes this must stay below 1.
-    if node.name == "SQUARED_DIFFERENCE":
-        needed = max(first, second) ** 2 / 2**12
-    else:
-        needed = max(first, second) / (2**14 if element is INT16 else 2**19)
-    if not (first and second and needed < output):
-        return f"cannot combine the quantization scales {first:g} and {second:g} into {output:g}"
-    return None
-
-
-def _comparing(node: Node, tensors: _Tensors) -> str | None:
-    for source in (tensors[index] for index in node.inputs):
-        if source.element in (INT8, UINT8) and _scale(source) in (0, 1):
-            return f"compares {source.element} with no scale or a scale of 1, on which it aborts"
+def _scaled_alike(node: Node, tensors: _Tensors) -> str | None:
+    """These kernels rescale small integers, and abort on one that has no scale."""
+    operands = [tensors[index] for index in (*node.inputs, *node.outputs)]
+    if any(tensor.blockwise for tensor in operands):
+        return None  # the engines compute such a node in float, or refuse it in better words
+    if node.name == "ADD" and operands[-1].element is not operands[1].element:
+        operands[-1] = operands[-1].replace(element=operands[1].element)  # as the kernel does
+    is_scaled = {t.is_quantized for t in operands if t.element in _NARROW}
+    if len(is_scaled) > 1:
+        return "mixes integers that have a scale with integers that have none"
+    if is_scaled == {False} and operands[-1].element in (INT8, UINT8):
+        return "computes with 8-bit integers that have no scale"
     return None
 
 
 def _requantizing(node: Node, tensors: _Tensors) -> str | None:
     source = tensors[node.inputs[0]]
-    if (
-        source.element in _NARROW
-        and source.is_quantized
-        and (range_problem(source) or not _scale(source))
+    quantization = source.quantization if source.element in _NARROW else None
+    if quantization and (
+        range_problem(source) or quantization.per_channel or not 1e-30 < quantization.scale < 1e30
     ):
         return "has an input whose scale or zero point is out of range"
     return None
-
-
-def _scale(tensor: TensorInfo) -> float:
-    """0 for none, or for one that float32 arithmetic would turn into 0 or infinity."""
-    quantization = tensor.quantization
-    scale = quantization.scale if quantization and not quantization.per_channel else 0
-    return scale if 1e-30 < scale < 1e30 else 0
 
 
 def is_permutation(axes: Sequence[int]) -> bool:
@@ -180,8 +161,7 @@ _CHECKS: dict[int, list[Callable[[Node, _Tensors], str | None]]] = {}
 for _check, _names in (
     (_filter, FILTERS),
     (_rescaling, f"{FILTERS} ADD SUB MUL DIV MEAN SUM QUANTIZE BATCH_MATMUL AVERAGE_POOL_2D"),
-    (_adding, "ADD SUB SQUARED_DIFFERENCE"),
-    (_comparing, COMPARISONS),
+    (_scaled_alike, f"ADD SUB SQUARED_DIFFERENCE {COMPARISONS}"),
     (_requantizing, "QUANTIZE"),
     (_permutation, "TRANSPOSE"),
     (_reshape, "RESHAPE"),
