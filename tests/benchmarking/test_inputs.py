@@ -91,8 +91,9 @@ def test_files_go_by_order_name_and_number(tmp_path, monkeypatch):
     np.savez_compressed("numbered.npz", 4, 5)
     assert read_inputs(["a=é.npy", "b.npy", "named.npz"]) == {0: 1, 1: 2, "mask": 3}
     assert read_inputs(["numbered.npz", "x:0=b.npy", "7=named.npz"]) == {0: 4, 1: 5, "x:0": 2, 7: 3}
-    with pytest.raises(tfl.ArgumentError, match="More than one file"):
-        read_inputs(["b.npy", "numbered.npz"])
+    assert read_inputs(["b.npy", "numbered.npz"]) == {0: 4, 1: 5, 2: 2}
+    with pytest.raises(tfl.ArgumentError, match="given twice"):
+        read_inputs(["0=b.npy", "numbered.npz"])
 
 
 def test_damaged_and_pickled_files_are_refused(tmp_path):
@@ -104,6 +105,6 @@ def test_damaged_and_pickled_files_are_refused(tmp_path):
     for name in ("a.npy", "a.npz"):
         whole = (tmp_path / name).read_bytes()
         for length in range(0, len(whole), 7):
-            (tmp_path / "cut").write_bytes(whole[:length])
+            (tmp_path / "cut.npy").write_bytes(whole[:length])
             with pytest.raises(tfl.ArgumentError, match="cut"):
-                read_inputs([tmp_path / "cut"])
+                read_inputs([tmp_path / "cut.npy"])

@@ -10,6 +10,7 @@ import pytest
 
 import tflite_c as tfl
 from support.builders import ModelBuilder
+from support.tool_helpers import detector, rewritten_model
 
 QUICK = {"threads": 1, "runs": 5, "warmup_runs": 0}
 
@@ -108,7 +109,7 @@ def test_peak_memory_is_that_of_the_model_and_not_of_the_caller():
 def test_the_others_finish_when_one_crashes_hangs_or_fails(digits_path, delegate, words):
     report = tfl.benchmark(digits_path, backends="xnnpack", delegate=delegate, timeout=2, **QUICK)
     assert [result.backend for result in report.results] == ["xnnpack"]
-    ((backend, threads, error),) = report.failures
+    ((backend, threads, error, *_),) = report.failures
     assert (backend, threads) == ("delegate", 1) and words in error
 
 
@@ -125,6 +126,8 @@ def test_the_error_is_raised_when_all_fail():
         {"threads": []},
         {"threads": "2"},
         {"backends": "gpu"},
+        {"engine": "onnx"},
+        {"engine": "litert", "library": "other.so"},
         {"backends": ()},
         {"backends": "default", "xnnpack": tfl.XNNPack(qs8=True)},
         {"seconds": float("inf")},
@@ -166,3 +169,45 @@ def test_an_operator_of_the_main_script_is_refused_with_the_cure(run_python, dig
 def test_ranges_go_by_input(digits_path):
     with pytest.raises(tfl.ArgumentError, match=r"\{0: \(0, 1\)\}"):
         tfl.benchmark(digits_path, ranges=(0, 1))
+
+
+def test_auto_is_resolved_once_for_all_thread_counts(digits_path):
+    report = tfl.benchmark(digits_path, backends="xnnpack", **QUICK | {"threads": [1, 2]})
+    net = tfl.Interpreter(digits_path, threads=2)
+    assert [result.engine for result in report.results] == [net.engine] * 2
+    assert (report.engine, report.engine_reason) == (net.engine, net.engine_reason)
+
+
+def test_both_engines_are_measured_from_the_reference_kernels(digits_path):
+    x = np.random.default_rng(0).random((1, 8, 8, 1), np.float32)
+    backends = ["xnnpack", "reference"]
+    report = tfl.benchmark(digits_path, engine="both", backends=backends, inputs=x, **QUICK)
+    rows = [(row["engine"], row["backend"]) for row in report.as_dict()["results"]]
+    assert rows == [("tflite", "xnnpack"), ("litert", "xnnpack"), ("litert", "reference")]
+    outputs = {}
+    for result in report.results:
+        names = {"tfl": tfl}
+        exec(result.code, names)
+        assert names["net"].library.version == result.library_version
+        outputs[result.label] = names["net"].run(x)[0].astype(float)
+    assert len(report.comparisons) == 2 and report.best.backend == "xnnpack"
+    for label, against, _, (output,) in report.comparisons:
+        assert output.absolute == np.abs(outputs[label] - outputs["reference"]).max()
+        assert against == "reference"
+
+
+def test_a_detector_has_one_difference_for_its_four_outputs():
+    (comparison,) = tfl.benchmark(detector().build(), **QUICK).comparisons
+    assert comparison.outputs == (("detections", 0, 0, None, 1, True),)
+
+
+def test_a_rewritten_model_is_also_measured_as_exported():
+    model, keywords = rewritten_model().build(), {"backends": "xnnpack", "engine": "litert"}
+    report = tfl.benchmark(model, **keywords, **QUICK | {"threads": [1, 2]})
+    one, two, exported = report.results
+    assert "narrow_axis" in one.rewrites and two.speedup_over_exported is None
+    assert (exported.threads, exported.optimize, exported.rewrites) == (1, False, ())
+    assert one.speedup_over_exported.ratio == pytest.approx(exported.median_us / one.median_us)
+    assert "optimize=False" in exported.code
+    assert [each[:2] for each in report.comparisons] == [("xnnpack as exported", "xnnpack")]
+    assert len(tfl.benchmark(model, optimize=False, **keywords, **QUICK).results) == 1

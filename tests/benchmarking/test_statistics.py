@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
 from tflite_c import Quantization
-from tflite_c.benchmarking.differences import difference
-from tflite_c.benchmarking.measuring import thread_sweep
+from tflite_c.benchmarking.configuration import thread_sweep
+from tflite_c.benchmarking.differences import detection_difference, difference
 from tflite_c.benchmarking.speedup import speedup
+from tflite_c.tools.predictions import Detector
 
 
 def noisy_rounds(random, median, count):
@@ -80,3 +81,31 @@ def test_quantized_errors_count_steps_and_ties_agree():
 )
 def test_other_kinds_of_output(a, b, absolute):
     assert difference("y", None, [(a, b)]).absolute == absolute
+
+
+CAT, DOG, FAINT = (1, 0.9, 0.1), (17, 0.89, 0.5), (40, 0.31, 0.3)  # class, score and place
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "error"),
+    [
+        ([CAT, DOG], [DOG, CAT], 0),
+        ([CAT, DOG], [(17, 0.91, 0.5), CAT], 0.02),
+        ([CAT, DOG], [CAT, (17, 0.89, 0.53)], 0.03),
+        ([CAT, FAINT], [CAT], 0.01),  # it fell below the threshold
+        ([CAT, DOG, (5, 0.6, 0.2)], [CAT, DOG, (9, 0.598, 0.7)], 0.002),  # or off a full list
+        ([CAT, DOG], [CAT], 0.59),
+        ([CAT], [(2, 0.9, 0.1)], 0.6),
+        ([CAT], [(1, 0.9, 0.6)], 0.5),
+        ([CAT], [(1, 0.9, math.nan)], math.inf),
+        ([], [], 0),
+    ],
+)
+def test_detections_are_compared_as_sets_of_boxes(a, b, error):
+    def outputs(rows):
+        classes, scores, places = np.array([*rows, *[(7, 7, 7)] * 3])[:3].T  # junk beyond the count
+        return np.add.outer(places, [0, 0, 0.2, 0.2]), classes, scores, np.array([len(rows)])
+
+    for pair in ((a, b), (b, a)):
+        found = detection_difference(Detector((), 90, 0.3), [tuple(map(outputs, pair))])
+        assert found.absolute == found.relative == pytest.approx(error)

@@ -14,6 +14,7 @@ import pytest
 
 import tflite_c as tfl
 from support.builders import ModelBuilder
+from support.tool_helpers import bundle, colour_classifier, command_json, mixed_model
 from tflite_c.cli import main
 
 pytest.importorskip("rich")
@@ -42,7 +43,7 @@ def test_the_tables_fit_a_pipe_and_end_with_python_that_runs(digits_path):
     assert (process.returncode, process.stderr) == (0, "")
     *lines, first, second = process.stdout.splitlines()
     assert max(map(len, lines)) <= 80 and "\x1b" not in process.stdout
-    for word in ("median", "p99", "CPU/run", "95% interval", "peak memory", "same top-1", "Best"):
+    for word in ("median", "p99", "CPU/run", "95% interval", "memory", "top-1", "mean", "Best"):
         assert word in process.stdout
     names = {}
     exec(f"{first}\n{second}", names)
@@ -82,14 +83,14 @@ def test_benchmark_models_flags_and_json_without_rich(digits_path, run_python):
     assert result["median_us"] > 0 and len(model["sha256"]) == 64
     assert model["inputs"][0]["shape"] == [2, 8, 8, 1] and model["delay"] == 0.001
     assert "CONV_2D" in json.dumps(model["profile"])
-    assert document["library"]["version"] == tfl.load_library().version
+    assert document["library"]["version"] == result["library_version"] and result["engine"]
     assert document["hardware"]["cores"] >= 1
 
 
 def test_a_missing_extra_is_named(digits_path, run_python):
     code = "sys.modules['rich'] = None; from tflite_c.cli import main; print(main(sys.argv[1:]))"
     process = run_python(code, "bench", digits_path)
-    assert process.stdout == "2\n" and 'pip install "tflite-c[cli]"' in process.stderr
+    assert process.stdout == "2\n" and 'pip install ".[cli]"' in process.stderr
 
 
 def test_failed_checks_exit_with_1_and_a_bad_model_does_not_stop_the_rest(tmp_path):
@@ -98,7 +99,7 @@ def test_failed_checks_exit_with_1_and_a_bad_model_does_not_stop_the_rest(tmp_pa
     sums = model.op("FULLY_CONNECTED", [model.input("x", [1, 999]), weights, -1], [1, 9])
     model.output(model.op("SIN", [sums]))
     (tmp_path / "m").write_bytes(model.build())
-    checks = ["--tolerance", "absolute=0", "--require-full-delegation"]
+    checks = ["--engine", "tflite", "--tolerance", "absolute=0", "--require-full-delegation"]
     process = bench("m", *QUICK, *checks, cwd=tmp_path)
     differs, undelegated = process.stderr.splitlines()
     assert process.returncode == 1 and "differs by" in differs and "runs 50%" in undelegated
@@ -111,19 +112,21 @@ def test_failed_checks_exit_with_1_and_a_bad_model_does_not_stop_the_rest(tmp_pa
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["--threads", "two"], "no list of counts"),
+        (["--threads", "two"], "does not fit N,N"),
         (["--threads", "0"], "from 1 to"),
-        (["--shape", "1,x,y"], "no shape"),
+        (["--shape", "1,x,y"], "such as 1,224,224,3"),
         (["--shape", "8,8"], "--shape"),
         (["--signature", "other"], "serving_default"),
-        (["--range", "1"], "no range"),
+        (["--range", "1"], "LOW,HIGH"),
         (["--input", "absent.npy"], "absent.npy"),
         (["--input", "bytes.npy"], "expects float32"),
         (["--xnnpack-flag", "fast"], "force_fp16"),
         (["--library", "./absent.so"], "absent.so"),
-        (["--tolerance", "-1"], "no limit"),
+        (["--tolerance", "-1"], "steps=2"),
         (["--tolerance", "1", "--use_xnnpack=true"], "two backends"),
-        (["--plot", "a.pdf"], "neither"),
+        (["--engine", "onnx"], "both"),
+        (["--member", "a.tflite"], "not a bundle"),
+        (["--plot", "a.pdf"], ".png or .svg"),
         (["--csv", "absent/a.csv"], "folder"),
         (["--csv", "other.tflite"], "overwrite"),
         (["--csv", "--json"], "both"),
@@ -191,3 +194,17 @@ def test_a_library_that_applies_xnnpack_itself_gets_no_false_speedup(digits_path
     assert "default*" in process.stdout and "applies XNNPACK on its own" in process.stdout
     assert "n/a" in process.stdout and "×" not in process.stdout
     assert process.returncode == 1 and "no default kernels" in process.stderr
+
+
+def test_a_member_of_a_bundle_on_an_image_and_against_the_reference(tmp_path):
+    pytest.importorskip("PIL.Image").new("RGB", (9, 9), "red").save(tmp_path / "red.png")
+    path = bundle(tmp_path, other=mixed_model(), colours=colour_classifier())
+    options = ["--member", "colours.tflite", "--input", tmp_path / "red.png"]
+    found = command_json("bench", path, *options, "--backend", "reference", *QUICK)
+    assert [row["backend"] for row in found["results"]] == ["default", "xnnpack", "reference"]
+    (model,) = found["models"]
+    assert not model["inputs"][0]["generated"] and "is assumed" in model["cautions"][0]
+    assert [each["against"] for each in model["comparisons"]] == ["reference"] * 2
+    names = {"tfl": tfl}
+    exec(model["best"]["code"], names)
+    assert names["net"].outputs.names == ("logits",)

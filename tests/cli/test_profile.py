@@ -2,7 +2,9 @@ import json
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 
+from support.builders import ModelBuilder
 from support.tool_helpers import command, command_json, loop_model, mistake, mixed_model, saved
 
 pytest.importorskip("rich")
@@ -43,3 +45,20 @@ def test_default_kernels_alone(digits_path):
 def test_mistakes(digits_path, tmp_path):
     assert "runs" in mistake("profile", digits_path, "--runs", 0)
     assert "absent" in mistake("profile", digits_path, "--trace", tmp_path / "absent/trace.json")
+
+
+@pytest.mark.parametrize("name", ["tflite", "litert"])
+def test_each_composite_has_its_name(tmp_path, name):
+    model = ModelBuilder()
+    x = model.input("x", [4])
+    for index, operator in enumerate(["SIN", "ABS"], 1):
+        body = model.subgraph(operator)
+        body.output(body.op(operator, [body.input("x", [4])]))
+        options = {"name": f"mine.{operator.lower()}", "decomposition_subgraph_index": index}
+        options["composite_attributes"] = bytes(flexbuffers.Dumps({}))
+        x = model.op("STABLEHLO_COMPOSITE", [x], **options)
+    model.output(x)
+    found = command_json("profile", saved(tmp_path, model), "--runs", 1, "--engine", name)
+    assert found["engine"] == name
+    for result in found["results"]:
+        assert {entry["name"] for entry in result["by_type"]} >= {"mine.sin", "mine.abs"}

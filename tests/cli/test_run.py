@@ -11,11 +11,13 @@ from support.tool_helpers import (
     colour_classifier,
     command,
     command_json,
+    detector,
+    metadata,
     mistake,
     passthrough,
     saved,
 )
-from tflite_c.tools import read_labels, run_files, save_outputs, top_classes
+from tflite_c.tools import Detection, draw, read_labels, run_files, save_outputs, top_classes
 
 Image = pytest.importorskip("PIL.Image")
 pytest.importorskip("rich")
@@ -42,9 +44,7 @@ def test_packed_labels_and_normalization(tmp_path, green):
     model = saved(tmp_path, colour_classifier([10], [100], "red\n[b]green\x1b[2J\nblue"))
     text = command("run", model, green).stdout
     assert "(pixel - 10) / 100 (from the model's metadata)" in text
-    assert ["1", r"[b]green\x1b[2J", "1.900", "0.751"] in [
-        line.split() for line in text.splitlines()
-    ]
+    assert ["1", r"[b]green\x1b[2J", "1.900"] in [line.split() for line in text.splitlines()]
 
 
 def test_flags_come_first(tmp_path, green):
@@ -52,9 +52,7 @@ def test_flags_come_first(tmp_path, green):
     (tmp_path / "labels").write_text("red\ngreen\nblue")
     options = ["--labels", tmp_path / "labels", "--std", "250", "--top", "1"]
     (result,) = command_json("run", model, green, *options)["results"]
-    assert result["top"] == [
-        {"index": 1, "label": "green", "score": pytest.approx(0.8), "softmax": None}
-    ]
+    assert result["top"] == [{"index": 1, "label": "green", "score": pytest.approx(0.8)}]
     assert result["images"][0]["normalization"] == {"mean": [0], "std": [250], "source": "given"}
 
 
@@ -124,19 +122,12 @@ def test_a_dynamic_input_follows_each_image(tmp_path, green):
 
 
 def test_a_detector_whose_outputs_are_shuffled(tmp_path):
-    model = ModelBuilder()
-    inputs = [model.input("deltas", [1, 1, 4]), model.input("scores", [1, 1, 3])]
-    anchors = model.constant([[0.5, 0.25, 0.2, 0.5]])
-    options = {"max_detections": 2, "max_classes_per_detection": 1, "num_classes": 2}
-    options |= {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5}
-    options |= {f"{axis}_scale": 1.0 for axis in "yxhw"}
-    outputs = tuple(model.tensor() for _ in range(4))
-    model.custom("TFLite_Detection_PostProcess", [*inputs, anchors], outputs, options=options)
-    model.output(*(outputs[i] for i in (2, 0, 3, 1)))
-    np.savez(tmp_path / "in.npz", np.zeros((1, 1, 4)), [[[0, 0.2, 0.9]]])
+    model = detector()
+    np.savez(tmp_path / "in.npz", np.zeros((1, 2, 4)), [[[0, 0.2, 0.9], [0, 0.3, 0]]])
     (tmp_path / "labels").write_text("???\ncat\ndog")
     labels = read_labels(tmp_path / "labels")
-    (result,) = run_files(tfl.Interpreter(model.build()), [tmp_path / "in.npz"], labels=labels)
+    net = tfl.Interpreter(model.build())
+    (result,) = run_files(net, [tmp_path / "in.npz"], labels=labels, threshold=0.5)
     (found,) = result.detections
     assert found[:2] == (1, "dog") and found[2:] == pytest.approx((0.9, 0, 0.4, 0.5, 0.2))
 
@@ -148,11 +139,14 @@ def test_nan_never_ranks_first():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["big.npy"], "has 2 input(s)"),
-        (["both.npz", "a=big.npy"], "same input"),
+        (["big.npy"], "No file is given for ['b']"),
+        (["both.npz", "a=big.npy"], "given twice"),
         (["big.npy", "absent.npy"], "absent.npy"),
         (["big.npy", "c=big.npy"], "No input is named 'c'"),
-        (["both.npz", "-o", "out.txt"], "neither .npz nor .json"),
+        (["both.npz", "-o", "out.txt"], ".npz or .json or .png"),
+        (["both.npz", "-o", "both.npz"], "overwrite"),
+        (["both.npz", "-o", "out.png"], "no boxes or masks"),
+        (["both.npz", "--sample-rate", "8000"], "only to sound"),
         (["both.npz", "--mean", "3"], "only to images"),
         (["both.npz", "--labels", "model.tflite"], "not UTF-8"),
         (["both.npz", "--top", "-1"], "0 or more"),
@@ -181,7 +175,7 @@ def test_published_photographs(data_dir):
     best = run(with_logits, "--labels", models / "labels/labels_mobilenet_quant_v1_224.txt")["top"][
         0
     ]
-    assert best["label"] == "military uniform" and best["score"] > 1 > best["softmax"] > 0.5
+    assert best["label"] == "military uniform" and best["score"] > 1
 
     for found, row in zip(run(pets)["detections"][:3], pets["documented"], strict=False):
         boxes = np.array([[found[key] for key in ("x", "y", "width", "height")], row[2:]])
@@ -202,3 +196,87 @@ def test_one_file_and_labels_by_path_or_by_name(green, tmp_path):
     for labels in (path, str(path), ["red", "green", "blue"]):
         (result,) = run_files(net, str(green), labels=labels)
         assert result.top[0].label == "green"
+
+
+@pytest.mark.parametrize(
+    ("options", "scores"),
+    [
+        ([], [2, 0.3, 0.1]),
+        (["--activation", "sigmoid"], [0.881, 0.574, 0.525]),
+        (["--activation", "softmax"], [0.751, 0.137, 0.112]),
+        (["--activation", "sigmoid", "--threshold", "0.55"], [0.881, 0.574]),
+        (["--threshold", "0.2"], [2, 0.3]),
+        (["--threshold", "3"], []),
+    ],
+)
+def test_scores_are_raw_unless_an_activation_is_named(tmp_path, green, options, scores):
+    model = saved(tmp_path, colour_classifier())
+    (result,) = command_json("run", model, green, "--std", 100, *options)["results"]
+    assert [best["score"] for best in result["top"]] == pytest.approx(scores, abs=1e-3)
+
+
+def test_a_folder_goes_on_past_a_bad_file(tmp_path):
+    model, folder = saved(tmp_path, colour_classifier([0], [255], "r\ng\nb")), tmp_path / "card"
+    (folder / "DCIM").mkdir(parents=True)
+    assert "holds no image" in mistake("run", model, folder)
+    for name, colour in [("DCIM/z.JPG", "blue"), ("a.png", "red"), ("c.png", "green")]:
+        Image.new("RGB", (5, 5), colour).save(folder / name)
+    for name in ("b.png", "._a.png", "notes.txt"):
+        (folder / name).write_text("no image")
+    process = command("run", model, folder, "--json", status=1)
+    found = json.loads(process.stdout)
+    assert sorted(result["top"][0]["label"] for result in found["results"]) == ["b", "g", "r"]
+    assert [failure["files"] for failure in found["failures"]] == [[str(folder / "b.png")]]
+    assert process.stderr.count("\n") == 1 and "b.png" in process.stderr
+    with pytest.raises(tfl.ArgumentError, match="b.png"):
+        list(run_files(tfl.Interpreter(model), folder))
+
+
+@pytest.fixture
+def halves(tmp_path):
+    """Black on the left, and white on the right."""
+    Image.fromarray(np.uint8([[0] * 100 + [255] * 100] * 100)).save(tmp_path / "halves.png")
+    return tmp_path / "halves.png"
+
+
+def segmenter(shape, kind):
+    """Finds what is bright: as one channel of logits, as two, or as a map of classes."""
+    model = ModelBuilder()
+    x, axis = model.input("image", shape), shape.index(1, 1)
+    y = model.op("SUB", [x, model.constant([0.5])])
+    if kind != "one":
+        wide = [2 if place == axis else size for place, size in enumerate(shape)]
+        y = model.op("CONCATENATION", [model.op("NEG", [y]), y], wide, axis=axis)
+    if kind == "map":
+        classes = model.tensor("classes", [1, 8, 8], "int32")
+        y = model.op("ARG_MAX", [y, model.constant([axis])], classes, output_type=2)
+    model.output(y)
+    if kind == "one":
+        model.metadata["TFLITE_METADATA"] = metadata([0], [255], activation="sigmoid")
+    return model
+
+
+@pytest.mark.parametrize("kind", ["one", "two", "map"])
+@pytest.mark.parametrize("shape", [[1, 8, 8, 1], [1, 1, 8, 8]])
+def test_a_mask_is_drawn_where_its_class_is(tmp_path, halves, shape, kind):
+    model = saved(tmp_path, segmenter(shape, kind))
+    (result,) = command_json("run", model, halves, "-o", tmp_path / "out.png")["results"]
+    assert [(best["index"], best["score"]) for best in result["top"]] == [(0, 0.5), (1, 0.5)]
+    assert result["outputs"][0]["activation"] == ("sigmoid" if kind == "one" else "none")
+    drawn = Image.open(tmp_path / "out.png")
+    assert drawn.size == (200, 100) and drawn.getpixel((50, 80)) == (0, 0, 0)
+    assert len(set(drawn.getpixel((150, 80)))) > 1
+
+
+def test_each_image_gets_its_own_drawing(tmp_path, halves):
+    model = saved(tmp_path, segmenter([1, 8, 8, 1], "two"))
+    command("run", model, halves, halves, "-o", tmp_path / "out.png")
+    assert sorted(p.name for p in tmp_path.glob("out*")) == ["out-1-halves.png", "out-2-halves.png"]
+
+
+def test_a_box_is_drawn_on_its_edges(halves):
+    (result,) = run_files(tfl.Interpreter(colour_classifier([0], [1], "r\ng\nb")), halves)
+    boxes = Detection(1, HOSTILE, 0.9, 20, 40, 50, 30), Detection(2, None, 0.5, np.nan, 0, -1, 0)
+    drawn = draw(result._replace(detections=boxes))
+    points = [(20, 60), (70, 60), (45, 70), (45, 60), (10, 60), (45, 80)]
+    assert [drawn.getpixel(point) != (0, 0, 0) for point in points] == [True] * 3 + [False] * 3

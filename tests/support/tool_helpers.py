@@ -91,12 +91,14 @@ def colour_classifier(mean=None, std=None, labels=None):
     return file.getvalue()
 
 
-def metadata(mean, std):
+def metadata(mean, std, *, sample_rate=None, activation=None):
     """For one input and one output, whose labels are in colours.txt."""
     builder = flatbuffers.Builder()
 
-    def table(references, kinds=()):
-        builder.StartObject(8)
+    def table(references, kinds=(), numbers=()):
+        builder.StartObject(10)
+        for slot, value in enumerate(numbers):
+            builder.PrependUint32Slot(slot, value, 0)
         for slot, value in references.items():
             builder.PrependUOffsetTRelativeSlot(slot, value, 0)
         for slot, value in dict(kinds).items():
@@ -111,8 +113,49 @@ def metadata(mean, std):
 
     text = builder.CreateString
     numbers = dict(enumerate(builder.CreateNumpyVector(np.float32(v)) for v in (mean, std)))
-    image = table({0: text("photo"), 4: vector(table({1: table(numbers)}, {0: 1}))})
+    fields = {0: text("photo"), 4: vector(table({1: table(numbers)}, {0: 1}))}
+    if sample_rate:
+        fields = {0: text("clip"), 3: table({1: table({}, numbers=[sample_rate, 1])}, {0: 4})}
+    image, custom = table(fields), {}
+    if activation:
+        options = flatbuffers.Builder()
+        options.StartObject(1)
+        options.PrependInt8Slot(0, ["none", "sigmoid", "softmax"].index(activation), 0)
+        options.Finish(options.EndObject(), b"V001")
+        data = builder.CreateByteVector(bytes(options.Output()))
+        custom = {9: vector(table({0: text("SEGMENTER_METADATA"), 1: data}))}
     files = vector(table({0: text("readme.txt")}, {2: 1}), table({0: text("colours.txt")}, {2: 2}))
-    subgraph = table({2: vector(image), 3: vector(table({6: files}))})
+    subgraph = table({2: vector(image), 3: vector(table({6: files})), **custom})
     builder.Finish(table({0: text("Colours"), 3: vector(subgraph), 4: text("Ada")}), b"M001")
     return bytes(builder.Output())
+
+
+def detector():
+    """Takes offsets [1, 2, 4] from two anchors, and scores [1, 2, 3] that start with background."""
+    model = ModelBuilder()
+    inputs = [model.input("deltas", [1, 2, 4]), model.input("scores", [1, 2, 3])]
+    anchors = model.constant([[0.5, 0.25, 0.2, 0.5], [0.2, 0.8, 0.2, 0.2]])
+    options = {"max_detections": 2, "max_classes_per_detection": 1, "num_classes": 2}
+    options |= {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.5}
+    options |= {f"{axis}_scale": 1.0 for axis in "yxhw"}
+    outputs = tuple(model.tensor() for _ in range(4))
+    model.custom("TFLite_Detection_PostProcess", [*inputs, anchors], outputs, options=options)
+    model.output(*(outputs[i] for i in (2, 0, 3, 1)))  # converters shuffle them
+    return model
+
+
+def bundle(folder, **models):
+    with zipfile.ZipFile(folder / "both.task", "w") as archive:
+        for name, model in models.items():
+            archive.writestr(f"{name}.tflite", model if isinstance(model, bytes) else model.build())
+    return folder / "both.task"
+
+
+def rewritten_model():
+    """Takes many pairs apart, which the rule narrow_axis speeds up."""
+    model = ModelBuilder()
+    x, size = model.input("x", [200, 50, 2]), model.constant([200, 50, 1])
+    a, b = (model.op("SLICE", [x, model.constant([0, 0, i]), size], [200, 50, 1]) for i in (0, 1))
+    halves = [model.op("ADD", [a, b]), model.op("SUB", [a, b])]
+    model.output(model.op("CONCATENATION", halves, [200, 50, 2], axis=-1))
+    return model

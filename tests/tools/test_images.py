@@ -118,14 +118,14 @@ def test_bad_normalization(photo, mean, std):
 def test_metadata():
     found = read_metadata(tfl.Model(colour_classifier([1, 2, 3], [4], "r\ng\nb")))
     assert (found.name, found.author) == ("Colours", "Ada")
-    assert list(found.inputs.values()) == [("photo", "", (1, 2, 3), (4,), None)]
+    assert list(found.inputs.values()) == [TensorMetadata("photo", "", (1, 2, 3), (4,))]
     assert [output.labels_file for output in found.outputs.values()] == ["colours.txt"]
     assert read_metadata(tfl.Model(colour_classifier())) is None
 
 
 @given(st.data())
 def test_damaged_metadata_is_read_or_refused(data):
-    stored = bytearray(metadata([1], [2]))
+    stored = bytearray(metadata([1], [2], sample_rate=8000, activation="softmax"))
     for _ in range(3):
         stored[data.draw(st.integers(0, len(stored) - 1))] = data.draw(st.integers(0, 255))
     model = passthrough([1])

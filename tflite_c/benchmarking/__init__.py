@@ -1,7 +1,8 @@
 """Measuring XNNPACK against the default kernels, each configuration in a process of its own."""
 
+from ..tools.input_files import read_inputs
+from ..tools.random_inputs import generate_inputs
 from .differences import Comparison, OutputDifference
-from .inputs import generate_inputs, read_inputs
 from .machine import Hardware
 from .measuring import benchmark
 from .results import Benchmark, Failure, InputInfo, Result, as_dict

@@ -1,4 +1,4 @@
-"""How far two backends' outputs lie apart. Every measure is symmetric: neither is the truth."""
+"""How far two backends' outputs lie apart. Every measure is symmetric."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..dtypes import Array
 from ..quantization import Quantization
+from ..tools.predictions import Detection, Detector, detections
 
 
 class OutputDifference(NamedTuple):
@@ -29,8 +30,8 @@ class OutputDifference(NamedTuple):
 class Comparison(NamedTuple):
     """Two backends' outputs for the same inputs."""
 
-    backend: str
-    against: str
+    backend: str  # a `Result.label`
+    against: str  # likewise
     samples: int  # sets of inputs
     outputs: tuple[OutputDifference, ...]
 
@@ -60,9 +61,31 @@ def difference(
         if a.dtype.kind == "f" and a.ndim and a.shape[-1] > 1 and a.size:
             agreements.append((_is_top(a) & _is_top(b)).any(axis=-1).reshape(-1))
     top1 = float(np.concatenate(agreements).mean()) if agreements else None
-    return OutputDifference(
-        name, absolute, relative, None if quantization is None else steps, top1, finite
-    )
+    return OutputDifference(name, absolute, relative, quantization and steps, top1, finite)
+
+
+def detection_difference(
+    detector: Detector, pairs: Sequence[tuple[Sequence[Array], Sequence[Array]]]
+) -> OutputDifference:
+    """Of a detector's four real outputs, as sets of boxes whose order does not matter."""
+    worst, agreements = 0.0, []
+    for pair in pairs:
+        a, b = (detections(*side, top=None) for side in pair)
+        for own, others in ((a, b), (b, a)):
+            is_full = others and len(others) >= pair[0][2].size
+            cut = others[-1].score if is_full else detector.threshold
+            worst = max([worst, *(_distance(box, others, cut) for box in own)])
+        agreements.append([box.index for box in a[:1]] == [box.index for box in b[:1]])
+    if not (finite := all(np.isfinite(v).all() for pair in pairs for side in pair for v in side)):
+        worst = math.inf
+    return OutputDifference("detections", worst, worst, None, float(np.mean(agreements)), finite)
+
+
+def _distance(box: Detection, others: Sequence[Detection], cut: float) -> float:
+    """The least change of score, place and size that makes `box` one of `others`, or unlisted."""
+    same = [other[2:] for other in others if other.index == box.index]
+    gaps = np.abs(np.reshape(same, (-1, 5)) - box[2:]).max(axis=1)
+    return float(gaps.min(initial=max(box.score - cut, 0)))
 
 
 def _largest_gap(a: Array, b: Array) -> float:
@@ -72,17 +95,14 @@ def _largest_gap(a: Array, b: Array) -> float:
         gaps = np.maximum(a, b).astype(np.uint64) - np.minimum(a, b).astype(np.uint64)
     else:
         with np.errstate(all="ignore"):
-            gaps = np.abs(_widened(a) - _widened(b))
+            gaps = np.abs(np.subtract(a, b, dtype=np.result_type(a, np.float64)))
     largest = float(gaps.max(initial=0))
     return math.inf if math.isnan(largest) else largest
 
 
 def _largest_magnitude(values: Array) -> float:
-    return float(np.abs(_widened(values[np.isfinite(values)])).max(initial=0))
-
-
-def _widened(values: Array) -> Array:
-    return values.astype(np.result_type(values.dtype, np.float64))
+    finite = values[np.isfinite(values)].astype(np.result_type(values, np.float64))
+    return float(np.abs(finite).max(initial=0))
 
 
 def _is_top(scores: Array) -> Array:

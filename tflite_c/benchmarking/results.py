@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 from .. import __version__
 from ..dtypes import Shape
+from ..profiling import Profile
+from ..tools import plain_data
+from .configuration import DEFAULT
 from .differences import Comparison
 from .machine import Hardware
 from .speedup import Speedup
-
-DEFAULT, XNNPACK, DELEGATE = "default", "xnnpack", "delegate"
 
 
 class Result(NamedTuple):
     """One configuration's measurements. Times are those of `invoke()`, in microseconds."""
 
-    backend: str  # "default", "xnnpack" or "delegate"
+    backend: str  # "default", "xnnpack", "delegate" or "reference"
     threads: int
     median_us: float
     p90_us: float
@@ -32,8 +33,15 @@ class Result(NamedTuple):
     contention: float  # the share of time that threads waited for a core; 0 except on Linux
     calls: int
     calls_per_sample: int  # above 1 where a call is too short for the clock
+    mean_us: float
+    engine: str
+    library_version: str
+    optimize: bool  # False for the file as exported
+    label: str  # the backend, with what else sets its rows apart
     speedup: Speedup | None  # over the first result
-    speedup_at_equal_threads: Speedup | None  # over the default kernels
+    speedup_at_equal_threads: Speedup | None  # over the default kernels of its engine
+    speedup_over_exported: Speedup | None  # what the rewrites gain
+    rewrites: tuple[str, ...]
     warnings: tuple[str, ...]
     code: str  # Python that makes this interpreter, after `import tflite_c as tfl`
 
@@ -49,6 +57,8 @@ class Failure(NamedTuple):
     backend: str
     threads: int
     error: str
+    engine: str
+    label: str
 
 
 class InputInfo(NamedTuple):
@@ -68,14 +78,18 @@ class Benchmark(NamedTuple):
     signature: str | None
     inputs: tuple[InputInfo, ...]
     hardware: Hardware
-    library_version: str
+    engine: str  # the one that was chosen, or "both"
+    engine_reason: str
+    library_version: str  # of the first result
     library_path: str
     rounds: int
     delay: float
     results: tuple[Result, ...]  # never empty
     failures: tuple[Failure, ...]
     comparisons: tuple[Comparison, ...]
-    best: Result  # the fastest, or one with fewer threads that is within the noise of it
+    best: Result
+    cautions: tuple[str, ...]  # to read before trusting `best`
+    profile: Profile | None  # of `best`, if asked for
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `tflite-c bench --json` prints it."""
@@ -83,25 +97,15 @@ class Benchmark(NamedTuple):
 
 
 def as_dict(first: Benchmark, *others: Benchmark) -> dict[str, Any]:
-    """Plain data for the benchmarks of any number of models, made on one machine and library."""
-    reports = (first, *others)
-    elsewhere = ("hardware", "library_version", "library_path", "results", "failures")
+    """Plain data for the benchmarks of any number of models, made on one machine."""
+    models = [plain_data(report._asdict()) for report in (first, *others)]
     return {
         "tflite_c": __version__,
         "python": platform.python_version(),
-        "hardware": _plain(first.hardware),
+        "hardware": first.hardware._asdict(),
         "library": {"version": first.library_version, "path": first.library_path},
-        "models": [
-            {name: _plain(value) for name, value in r._asdict().items() if name not in elsewhere}
-            for r in reports
-        ],
-        "results": [{"model": r.model, **_plain(row)} for r in reports for row in r.results],
-        "failures": [{"model": r.model, **_plain(row)} for r in reports for row in r.failures],
+        "models": models,
+    } | {
+        key: [{"model": model["model"], **row} for model in models for row in model.pop(key)]
+        for key in ("results", "failures")
     }
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "_fields"):
-        derived = [name for name, item in vars(type(value)).items() if isinstance(item, property)]
-        return {name: _plain(getattr(value, name)) for name in (*value._fields, *derived)}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value

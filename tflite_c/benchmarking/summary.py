@@ -1,4 +1,4 @@
-"""From the finished trials to results, comparisons and the best configuration."""
+"""From the finished trials to results and comparisons."""
 
 from __future__ import annotations
 
@@ -8,27 +8,30 @@ import numpy as np
 
 from ..delegation import XNNPACK as XNNPACK_NAME
 from ..delegation import Delegation
-from .differences import Comparison, difference
-from .results import DEFAULT, DELEGATE, Result
+from ..dtypes import Array
+from .configuration import DEFAULT, DELEGATE, EXPORTED, REFERENCE
+from .differences import Comparison, detection_difference, difference
+from .results import Failure, Result
 from .rounds import Trial
 from .speedup import Speedup, speedup
 from .worker import Survey
 
-_CLOSE_ENOUGH = 1.1  # however noisy the run, nothing slower than this is called the best
-
 
 def result_of(trial: Trial, trials: Sequence[Trial]) -> Result:
-    configuration, start = trial.configuration, trial.start
+    configuration, start, delegation = trial.configuration, trial.start, trial.delegation
     times = np.concatenate(trial.times)
     median, p90, p99 = np.percentile(times, [50, 90, 99]).tolist()
     calls = len(times) * trial.batch
-    waiting = np.mean([measured.waiting for measured in trial.rounds])
-    delegation = trial.end.delegation
+    waiting = float(np.mean([measured.waiting for measured in trial.rounds]))
     if configuration.backend == DELEGATE:
         delegation = _without_xnnpack(delegation)
+    key = configuration.engine, trial.threads
+    peers = [t for t in trials if (t.configuration.engine, t.threads) == key]
+    default = next((t for t in peers if t.configuration.backend == DEFAULT), None)
+    unchanged = next((t for t in peers if t.label == trial.label + EXPORTED), None)
     return Result(
         backend=configuration.backend,
-        threads=configuration.threads,
+        threads=trial.threads,
         median_us=median,
         p90_us=p90,
         p99_us=p99,
@@ -39,64 +42,66 @@ def result_of(trial: Trial, trials: Sequence[Trial]) -> Result:
         delegated_share=delegation.share,
         fully_delegated=delegation.fully_delegated,
         partitions=delegation.partitions,
-        contention=max(0.0, float(waiting) / configuration.threads),
+        contention=max(0.0, waiting / trial.threads),
         calls=calls,
         calls_per_sample=trial.batch,
+        mean_us=float(times.mean()),
+        engine=configuration.engine,
+        library_version=start.library_version,
+        optimize="optimize" not in configuration.keywords,
+        label=trial.label,
         speedup=_speedup(trial, trials[0]),
-        speedup_at_equal_threads=_speedup(trial, _peer(trial, trials, DEFAULT)),
-        warnings=trial.end.warnings,
+        speedup_at_equal_threads=_speedup(trial, default),
+        speedup_over_exported=_speedup(trial, unchanged),
+        rewrites=start.rewrites,
+        warnings=tuple(trial.child.warnings),
         code=configuration.code(),
     )
 
 
-def best_of(trials: Sequence[Trial], results: Sequence[Result]) -> Result:
-    """The fastest, unless one with fewer threads is as good: those leave the cores to others."""
-    pairs = list(zip(trials, results, strict=True))
-    fastest_trial, fastest = min(pairs, key=lambda pair: pair[1].median_us)
-    as_good = [
-        result
-        for trial, result in pairs
-        if result.median_us <= fastest.median_us * _CLOSE_ENOUGH
-        and speedup(trial.times, fastest_trial.times).within_noise
-    ]
-    return min(as_good, key=lambda result: (result.threads, result.median_us))
+def failure_of(trial: Trial) -> Failure:
+    own = trial.configuration
+    return Failure(own.backend, trial.threads, str(trial.error), own.engine, own.label)
 
 
 def comparisons_of(trials: Sequence[Trial], survey: Survey) -> tuple[Comparison, ...]:
-    """Each backend against the first, at equal thread counts where both have them."""
-    against, *backends = dict.fromkeys(trial.configuration.backend for trial in trials)
+    """Each label against the reference or else the first, at equal thread counts if both have."""
+    base = next((t for t in trials if t.configuration.backend == REFERENCE), trials[0])
+    bases = {t.threads: t for t in trials if t.label == base.label}
+    runs: dict[str, list[tuple[tuple[Array, ...], tuple[Array, ...]]]] = {}
+    for trial in trials:
+        if trial.label != base.label:
+            other = bases.get(trial.threads, base)
+            runs.setdefault(trial.label, []).extend(zip(trial.outputs, other.outputs, strict=True))
+    boxed = survey.detector.tensors if survey.detector else ()
+
+    def boxes(values: Sequence[Array]) -> list[Array]:
+        both = zip(survey.outputs, values, strict=True)
+        real = {index: scale.dequantize(v) if scale else v for (index, _, scale), v in both}
+        return [real[index] for index in boxed]
+
     comparisons = []
-    for backend in backends:
-        runs = [
-            pair
-            for trial in trials
-            if trial.configuration.backend == backend
-            for other in [_peer(trial, trials, against) or trials[0]]
-            for pair in zip(trial.end.outputs, other.end.outputs, strict=True)
+    for label, pairs in runs.items():
+        outputs = [
+            difference(name, quantization, [(a[position], b[position]) for a, b in pairs])
+            for position, (index, name, quantization) in enumerate(survey.outputs)
+            if index not in boxed
         ]
-        outputs = tuple(
-            difference(name, quantization, [(a[position], b[position]) for a, b in runs])
-            for position, (name, quantization) in enumerate(survey.outputs)
-        )
-        comparisons.append(Comparison(backend, against, len(trials[0].end.outputs), outputs))
+        if survey.detector:
+            found = [(boxes(a), boxes(b)) for a, b in pairs]
+            outputs.insert(0, detection_difference(survey.detector, found))
+        comparisons.append(Comparison(label, base.label, len(base.outputs), tuple(outputs)))
     return tuple(comparisons)
 
 
-def _peer(trial: Trial, trials: Sequence[Trial], backend: str) -> Trial | None:
-    wanted = (backend, trial.configuration.threads)
-    return next(
-        (t for t in trials if (t.configuration.backend, t.configuration.threads) == wanted), None
-    )
-
-
-def _speedup(trial: Trial, reference: Trial | None) -> Speedup | None:
-    if reference is None or reference is trial:
+def _speedup(trial: Trial, other: Trial | None) -> Speedup | None:
+    if other is None or other is trial:
         return None
     # Where the library applies XNNPACK on its own, there are no default kernels to compare with.
-    backends = reference.configuration.backend, trial.configuration.backend
-    if backends[0] == DEFAULT != backends[1] and reference.end.delegation.partitions:
+    backends = other.configuration.backend, trial.configuration.backend
+    if backends[0] == DEFAULT != backends[1] and other.delegation.partitions:
         return None
-    return speedup(trial.times, reference.times)
+    return speedup(trial.times, other.times)
 
 
 def _without_xnnpack(delegation: Delegation) -> Delegation:

@@ -1,38 +1,44 @@
-"""The child process. It holds one interpreter, and runs it only when its parent asks."""
+"""What runs in a child process: one configuration's interpreter, when its parent asks."""
 
 from __future__ import annotations
 
-import math
-import os
-import pickle
-import signal
-import sys
-import threading
 import time
-import warnings
 from array import array
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..delegation import Delegation
 from ..dtypes import Array, Shape
-from ..engines.tflite.library import load_library
-from ..errors import ArgumentError, RunError, ShapeError, TFLiteError
+from ..errors import ShapeError
+from ..interpreter import Interpreter
+from ..profiling import Profile
 from ..quantization import Quantization
+from ..tools import Normalization, self_test
+from ..tools.feeding import Feeder
+from ..tools.input_files import FilePath, by_input
+from ..tools.predictions import Detector, find_detector
+from ..tools.profiles import with_composite_names
+from ..tools.random_inputs import Range, generate_inputs
 from .configuration import Configuration
-from .inputs import Range, generate_inputs
 from .machine import peak_memory, reset_peak_memory, time_without_a_core, wait_until_idle
 from .results import InputInfo
 
-READY = b"tflite_c worker ready\n"
 MOST_SAMPLE_BYTES = 32_000_000
 
 _MOST_SAMPLES = 16
-_SHORTEST_SAMPLE = 5e-6  # reading the clock takes about 1% of this
 _REWARMING = 0.005  # seconds, to wake the threads and refill the caches before each round
+
+
+class InputSources(NamedTuple):
+    arrays: Mapping[Any, Any]
+    files: Sequence[FilePath]
+    normalization: Normalization | None
+    sample_rate: int | None
+    ranges: Mapping[Any, Range] | None
+    seed: int
 
 
 class Survey(NamedTuple):
@@ -41,9 +47,10 @@ class Survey(NamedTuple):
     inputs: tuple[InputInfo, ...]
     samples: list[list[Array]]  # each has one array for each input; the first is timed
     shapes: dict[int, Shape]  # that differ from the file's, by position
-    outputs: list[tuple[str, Quantization | None]]
-    library_version: str
-    library_path: str
+    outputs: list[tuple[int, str, Quantization | None]]  # tensor index, name and quantization
+    detector: Detector | None
+    engine: str
+    engine_reason: str
 
 
 class Start(NamedTuple):
@@ -54,6 +61,9 @@ class Start(NamedTuple):
     call: float  # a rough figure, from the warm-up
     peak_memory: int | None
     output_bytes: int
+    rewrites: tuple[str, ...]
+    library_version: str
+    library_path: str
 
 
 class Round(NamedTuple):
@@ -62,74 +72,58 @@ class Round(NamedTuple):
     waiting: float  # the time that its threads waited for a core, over the time that passed
 
 
-class End(NamedTuple):
-    delegation: Delegation
-    outputs: list[tuple[Array, ...]]  # for each sample
-    warnings: tuple[str, ...]
+def survey(configuration: Configuration, sources: InputSources) -> Survey:
+    net, runner = configuration.open()
+    tensors = runner.inputs
+    feeder = Feeder(net.model, runner, sources.normalization, sources.sample_rate)
+    feeds = list(islice(feeder.feeds(sources.files), _MOST_SAMPLES))
+    given = [by_input([*sources.arrays.items(), *feed.arrays.items()], tensors) for feed in feeds]
+    samples: list[list[Array]] = []
+    for number in range(_MOST_SAMPLES if len(given[0]) < len(tensors) else len(given)):
+        known, seed = given[number % len(given)], sources.seed + number
+        samples.append(generate_inputs(runner, known, ranges=sources.ranges, seed=seed))
+        if (number + 2) * sum(values.nbytes for values in samples[0]) > MOST_SAMPLE_BYTES:
+            break
+    for key, shape in configuration.shapes.items():
+        if tensors[key].shape != tuple(shape):
+            raise ShapeError(
+                f"Input {tensors[key].name!r} is to have shape {tuple(shape)}, but its array "
+                f"has {tensors[key].shape}. Give only one of the two."
+            )
+    inputs = tuple(
+        InputInfo(t.name, t.info.element.name, t.shape, t.shape_signature, i not in given[0])
+        for i, t in enumerate(tensors)
+    )
+    shapes = {i: t.shape for i, t in enumerate(tensors) if t.shape != t.info.shape}
+    outs = [(t.index, t.name, t.quantization if t.is_quantized else None) for t in runner.outputs]
+    detector = find_detector(runner.subgraph)
+    return Survey(inputs, samples, shapes, outs, detector, net.engine, net.engine_reason)
 
 
 class Worker:
-    def __init__(self) -> None:
-        self._warnings: dict[str, None] = {}
-        warnings.showwarning = lambda message, *_, **__: self._warnings.update({str(message): None})
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
 
-    def survey(
-        self,
-        configuration: Configuration,
-        given: Mapping[Any, Any],
-        ranges: Mapping[Any, Range],
-        seed: int,
-    ) -> Survey:
-        net, runner = configuration.open()
-        tensors = runner.inputs
-        first = generate_inputs(runner, given, ranges=ranges, seed=seed)
-        for key, shape in configuration.shapes.items():
-            if tensors[key].shape != tuple(shape):
-                raise ShapeError(
-                    f"Input {tensors[key].name!r} is to have shape {tuple(shape)}, but its array "
-                    f"has {tensors[key].shape}. Give only one of the two."
-                )
-        fixed = {tensors.position(key) for key in given}
-        room = MOST_SAMPLE_BYTES // max(1, sum(values.nbytes for values in first))
-        count = min(_MOST_SAMPLES, room) if len(fixed) < len(tensors) else 1
-        more = [
-            generate_inputs(runner, given, ranges=ranges, seed=seed + n) for n in range(1, count)
-        ]
-        return Survey(
-            tuple(
-                InputInfo(t.name, t.info.element.name, t.shape, t.shape_signature, i not in fixed)
-                for i, t in enumerate(tensors)
-            ),
-            [first, *more],
-            {i: t.shape for i, t in enumerate(tensors) if t.shape != t.info.shape},
-            [(t.name, t.quantization if t.is_quantized else None) for t in runner.outputs],
-            net.library.version,
-            net.library.path,
-        )
-
-    def start(
-        self, configuration: Configuration, inputs: Sequence[Array], runs: int, seconds: float
-    ) -> Start:
+    def start(self, inputs: Sequence[Array], runs: int, seconds: float) -> Start:
         """Load the model, run it once, and warm it up for `runs` calls and `seconds`."""
-        self._has_threads = configuration.threads > 1 or configuration.delegate is not None
-        load_library(configuration.library)
+        # The engine's own start is no cost of this model.
+        engine, library = self._configuration.engine, self._configuration.settings().get("library")
+        Interpreter(self_test.MODEL, 1, xnnpack=False, engine=engine, library=library).close()
         reset_peak_memory()
-        memory_before = peak_memory()
-        started = time.perf_counter()
-        self._net, self._runner = configuration.open()
-        loaded = time.perf_counter()
+        memory_before, started = peak_memory(), time.perf_counter()
+        self._net, self._runner = self._configuration.open()
+        load = time.perf_counter() - started
         for tensor, values in zip(self._runner.inputs, inputs, strict=True):
             tensor.set(values)
-        fed = time.perf_counter()
-        self._runner.invoke()
-        self._call = first = time.perf_counter() - fed
+        self._call = first = self._time(1, 0)[0] / 1e9
         peak = peak_memory()  # before the timings take up room
         memory = None if peak is None or memory_before is None else peak - memory_before
         if runs or seconds > first:
             self._call = min(self._time(runs, seconds)) / 1e9
         output_bytes = sum(tensor.numpy().nbytes for tensor in self._runner.outputs)
         self._settle()
-        return Start(loaded - started, first, self._call, memory, output_bytes)
+        facts = self._net.rewrites, self._net.library.version, self._net.library.path
+        return Start(load, first, self._call, memory, output_bytes, *facts)
 
     def round(self, samples: int, seconds: float, batch: int, delay: float, rewarm: bool) -> Round:
         """Take at least `samples` timings of `batch` calls each, for at least `seconds`."""
@@ -146,11 +140,12 @@ class Worker:
         self._settle()
         return Round(np.maximum(times, 1) / (1000 * batch), cpu_seconds, waiting)
 
-    def end(self, samples: Sequence[Sequence[Array]]) -> End:
-        delegation = self._runner.delegation()
+    def end(self, samples: list[list[Array]]) -> tuple[Delegation, list[tuple[Array, ...]]]:
         self._net.reset()  # each configuration has made another number of calls
-        outputs = [tuple(self._runner.run(*sample)) for sample in samples]
-        return End(delegation, outputs, tuple(self._warnings))
+        return self._runner.delegation(), [tuple(self._runner.run(*each)) for each in samples]
+
+    def profile(self, inputs: Sequence[Array]) -> Profile:
+        return with_composite_names(self._runner.profile(*inputs), self._net.model)
 
     def _time(self, samples: int, seconds: float, batch: int = 1, delay: float = 0) -> array[int]:
         """The nanoseconds of each sample."""
@@ -169,54 +164,5 @@ class Worker:
                 return times
 
     def _settle(self) -> None:
-        if self._has_threads:
+        if self._net.threads > 1 or "delegates" in self._configuration.keywords:
             wait_until_idle()
-
-
-def batch_size(call: float) -> int:
-    """How many calls of this many seconds to time as one."""
-    return math.ceil(_SHORTEST_SAMPLE / max(call, 1e-7))
-
-
-def serve() -> None:
-    """Answer each pickled (method, arguments) on stdin with a pickled value or error."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a delegate may print
-    threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
-    worker = Worker()
-    with suppress(EOFError, BrokenPipeError):
-        replies.write(READY)
-        while True:
-            replies.flush()
-            request = pickle.load(sys.stdin.buffer)
-            try:
-                method, arguments = _unpickled(request)
-                del request
-                reply = getattr(worker, method)(*arguments)
-            except TFLiteError as error:
-                reply = error
-            except Exception as error:
-                reply = RunError(f"{type(error).__name__}: {error}")
-            pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-
-
-def _unpickled(request: bytes) -> Any:
-    try:
-        return pickle.loads(request)
-    except (AttributeError, ImportError) as error:
-        raise unfit_for_child(error) from None
-
-
-def unfit_for_child(error: Exception) -> ArgumentError:
-    return ArgumentError(
-        f"A benchmark runs in child processes, so its arguments must pickle: {error}. Define "
-        "operators and delegates at the top level of a module that the script imports."
-    )
-
-
-def _exit_with_parent(parent: int) -> None:
-    """A model that never ends would outlive a parent that was killed."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)

@@ -10,223 +10,123 @@ and 2 if a model could not be measured at all.
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from contextlib import nullcontext
 from typing import Any
 
-from ..benchmarking import Benchmark, as_dict, benchmark, read_inputs
-from ..benchmarking.results import DEFAULT, DELEGATE, XNNPACK
+from ..benchmarking import Benchmark, as_dict, benchmark
+from ..benchmarking.configuration import DEFAULT, REFERENCE, XNNPACK
 from ..errors import ArgumentError, TFLiteError
-from ..profiling import Profile
-from . import bench_files, common
+from ..tools.input_files import by_input
+from . import bench_text, options
 from .bench_checks import tolerance, unmet_checks
+from .bench_csv import write_csv
+from .text import complain, print_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] MODEL..."
-    parser.add_argument("models", nargs="*", metavar="MODEL", help="a .tflite file")
+    parser.add_argument("models", nargs="*", metavar="MODEL", help="a .tflite file or .task bundle")
+    add = options.group(parser, "what to measure")
+    add("--threads --num_threads N,N", "default: 1, 2, 4... up to the cores", options.sizes)
+    text = "default or xnnpack: only that one; reference: add the reference kernels"
+    add("--backend NAME ...", text, choices=(DEFAULT, XNNPACK, REFERENCE))
+    add("--seconds --min_secs S", "for each configuration (default: they share 6)", float)
+    add("--runs --num_runs N", "time N calls; with --seconds, N or more", int)
+    add("--warmup --warmup_runs N", "untimed calls (default: 0.1 s)", int)
+    add("--delay --run_delay S", "sleep before each call, as between frames", float, default=0.0)
+    add("--timeout S", "give up on a configuration that hangs (default: 120)", float, default=120)
+    add("--profile", "also time each operator of the best configuration")
+    options.add_loading_options(parser, compares=True)
+    options.add_input_options(parser, random=True)
 
-    add = parser.add_argument_group("what to measure").add_argument
-    add(
-        "--threads",
-        "--num_threads",
-        dest="thread_counts",
-        type=_thread_counts,
-        metavar="N,N...",
-        help="default: 1, 2, 4... up to the cores",
-    )
-    add("--backend", choices=(DEFAULT, XNNPACK), help="measure only this one")
-    add(
-        "--seconds",
-        "--min_secs",
-        type=float,
-        metavar="S",
-        help="time each configuration at least this long (default: they share 6)",
-    )
-    add(
-        "--runs",
-        "--num_runs",
-        type=int,
-        metavar="N",
-        help="time N calls; with --seconds, N or more",
-    )
-    add("--warmup", "--warmup_runs", type=int, metavar="N", help="untimed calls (default: 0.1 s)")
-    add(
-        "--delay",
-        "--run_delay",
-        type=float,
-        default=0.0,
-        metavar="S",
-        help="sleep before each call, as between a camera's frames",
-    )
-    add(
-        "--timeout",
-        type=float,
-        default=120.0,
-        metavar="S",
-        help="give up on a configuration that hangs (default: 120)",
-    )
-    add("--profile", action="store_true", help="also time each operator of the best configuration")
+    add = options.group(parser, "checks, which set the exit status")
+    text = "the most that outputs may differ, as in 1e-3 (relative), absolute=0.1 or steps=2"
+    add("--tolerance [KIND=]LIMIT ...", text, tolerance)
+    add("--require-full-delegation", "every node must be delegated")
+    add = options.group(parser, "output")
+    add("--csv FILE", "write CSV; without FILE, print it", nargs="?", const="-")
+    add("--plot FILE", "draw a .png or .svg")
 
-    common.add_interpreter_options(parser, single=False)
-    common.add_input_options(parser)
-
-    add = parser.add_argument_group("checks, which set the exit status").add_argument
-    add(
-        "--tolerance",
-        type=tolerance,
-        action="append",
-        default=[],
-        metavar="[KIND=]LIMIT",
-        help="the most that outputs may differ; KIND is relative (the default), absolute or steps",
-    )
-    add("--require-full-delegation", action="store_true", help="every node must be delegated")
-
-    group = parser.add_argument_group("output")
-    common.add_json_option(group)
-    add = group.add_argument
-    add("--csv", nargs="?", const="-", metavar="FILE", help="write CSV; without FILE, print it")
-    add("--plot", metavar="FILE", help="draw a .png or .svg")
-
-    add = parser.add_argument_group("more of benchmark_model's flags").add_argument
-    switch: dict[str, Any] = {
-        "type": common.boolean,
-        "nargs": "?",
-        "const": True,
-        "metavar": "BOOL",
-    }
-    add("--graph", action="append", default=[], metavar="MODEL", help="a .tflite file")
-    add("--use_xnnpack", **switch, help="--backend xnnpack, or default")
-    add("--enable_op_profiling", dest="profile", default=False, **switch, help="--profile")
-    add("--input_layer", metavar="NAME,NAME", help="the inputs that the next flag is about")
-    add(
-        "--input_layer_shape",
-        type=lambda text: [common.sizes(part) for part in text.split(":")],
-        default=[],
-        metavar="SIZES:SIZES",
-        help="--shape for each input",
-    )
+    add = options.group(parser, "more of benchmark_model's flags")
+    switch = {"parse": options.boolean, "nargs": "?", "const": True}
+    add("--graph MODEL ...", "a .tflite file")
+    add("--use_xnnpack BOOL", "--backend xnnpack, or default", **switch)
+    add("--enable_op_profiling BOOL", "--profile", dest="profile", default=False, **switch)
+    add("--input_layer NAME,NAME", "the inputs of the next flag", lambda text: text.split(","))
+    add("--input_layer_shape SIZES:SIZES", "--shape for each input", _shapes, default=[])
 
 
 def run(arguments: argparse.Namespace) -> int:
     models = [*arguments.graph, *arguments.models]
     if not models:
         raise ArgumentError("Name a model, as in: tflite-c bench net.tflite")
-    keywords = _keywords(arguments)
-    bench_files.check_destinations(arguments, models)
+    keywords, prints_csv = _keywords(arguments), arguments.csv == "-"
+    if prints_csv and arguments.json:
+        raise ArgumentError("--json and --csv cannot both be printed. Give --csv a file.")
+    options.check_destination(arguments.csv, [*models, *arguments.input])
+    options.check_destination(arguments.plot, arguments.input, ".png", ".svg")
+    if arguments.plot:
+        from .bench_plot import plot
+    for_people = not (arguments.json or prints_csv)
     reports: list[Benchmark] = []
+    checks, unmet = (arguments.tolerance, arguments.require_full_delegation), []
     try:
-        _measure_and_print(models, arguments, keywords, reports)
+        for model in models:
+            try:
+                with bench_text.progress_bar() if for_people else nullcontext() as progress:
+                    report = benchmark(model, progress=progress, **keywords)
+            except TFLiteError as error:
+                complain("error", error, model)
+                continue
+            reports.append(report)
+            reasons = list(unmet_checks(report, *checks))
+            unmet += [f"{model}: {reason}" for reason in reasons]
+            if for_people:
+                bench_text.print_report(report, passed=not reasons, gap=len(reports) > 1)
+        if reports and arguments.json:
+            print_json(as_dict(*reports))
+        if reports and prints_csv:
+            write_csv(reports, sys.stdout)
     finally:  # a closed pipe or Ctrl-C must not cost the files what has been measured
-        if reports:
-            bench_files.write_files(reports, arguments)
+        if reports and arguments.csv and not prints_csv:
+            with open(arguments.csv, "w", encoding="utf-8", newline="") as file:
+                write_csv(reports, file)
+        if reports and arguments.plot:
+            plot(reports).savefig(arguments.plot, dpi=160)
     sys.stdout.flush()
-    unmet = [
-        f"{report.model}: {reason}"
-        for report in reports
-        for reason in unmet_checks(report, arguments.tolerance, arguments.require_full_delegation)
-    ]
     for reason in unmet:
-        common.complain("check failed", reason)
+        complain("check failed", reason)
     return 2 if len(reports) < len(models) else int(bool(unmet))
 
 
-def _measure_and_print(
-    models: list[str],
-    arguments: argparse.Namespace,
-    keywords: dict[str, Any],
-    reports: list[Benchmark],
-) -> None:
-    """Adds to `reports` as it goes."""
-    for_people = not arguments.json and arguments.csv != "-"
-    if for_people:
-        from . import bench_text
-
-    profiles: list[Profile | None] = []
-    for model in models:
-        try:
-            with bench_text.progress_bar() if for_people else nullcontext() as progress:
-                reports.append(benchmark(model, progress=progress, **keywords))
-        except TFLiteError as error:
-            if len(models) == 1:
-                raise
-            common.complain("error", f"{model}: {error}")
-            continue
-        profiles.append(None)
-        if arguments.profile:
-            try:
-                profiles[-1] = _profile(reports[-1], arguments, keywords)
-            except TFLiteError as error:  # the measurements are still worth having
-                common.complain("warning", f"{model} has no profile: {error}")
-        if for_people:
-            bench_text.print_report(reports[-1], profiles[-1], after_another=len(reports) > 1)
-
-    if reports and arguments.json:
-        document = as_dict(*reports)
-        for entry, profile in zip(document["models"], profiles, strict=True):
-            if profile is not None:
-                entry["profile"] = profile.as_dict()
-        common.print_json(document)
-    if reports and arguments.csv == "-":
-        bench_files.write_csv(reports, sys.stdout)
-
-
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    backend = arguments.backend
+    backends = set(arguments.backend)
     if arguments.use_xnnpack is not None:
-        backend = XNNPACK if arguments.use_xnnpack else DEFAULT
-        if arguments.backend not in (None, backend):
-            raise ArgumentError("--backend and --use_xnnpack disagree. Drop one.")
-    if arguments.tolerance and backend and arguments.delegate is None:
-        raise ArgumentError("--tolerance needs two backends to compare. Measure both.")
-    names = arguments.input_layer.split(",") if arguments.input_layer else None
-    layer_shapes = arguments.input_layer_shape
-    if names and len(names) != len(layer_shapes):
+        backends.add(XNNPACK if arguments.use_xnnpack else DEFAULT)
+    is_alone = backends in ({DEFAULT}, {XNNPACK}) and arguments.engine != "both"
+    if arguments.tolerance and is_alone and arguments.delegate is None:
+        raise ArgumentError("--tolerance needs two backends to compare. Add --backend reference.")
+    shapes = arguments.input_layer_shape
+    names = arguments.input_layer or [None] * len(shapes)
+    if len(names) != len(shapes):
         raise ArgumentError("Give --input_layer_shape one shape for each name in --input_layer.")
-    shapes = [
-        *arguments.shape,
-        *zip(names or [None] * len(layer_shapes), layer_shapes, strict=True),
-    ]
+    same = ("member", "seed", "delegate", "seconds", "runs", "timeout", "profile")
     return {
-        "threads": arguments.thread_counts,
-        "backends": backend or (DEFAULT, XNNPACK),
-        "signature": arguments.signature,
-        "shapes": common.by_input(shapes),
-        "inputs": read_inputs(arguments.input),
-        "ranges": common.by_input(arguments.range),
-        "seed": arguments.seed,
-        "xnnpack": common.xnnpack_settings(arguments),
-        "delegate": arguments.delegate,
+        **{name: getattr(arguments, name) for name in same},
+        **options.shared_keywords(arguments),
+        **options.media_keywords(arguments),
+        "backends": backends or (DEFAULT, XNNPACK),
+        "shapes": by_input([*arguments.shape, *zip(names, shapes, strict=True)]),
+        "files": arguments.input,
+        "ranges": by_input(arguments.range),
         "delegate_options": dict(arguments.delegate_option),
-        "optimize": not arguments.no_optimize,
-        "library": arguments.library,
-        "seconds": arguments.seconds,
-        "runs": arguments.runs,
         "warmup_runs": arguments.warmup,
-        "delay": 0.0 if arguments.delay == -1 else arguments.delay,  # benchmark_model's "none"
-        "timeout": arguments.timeout,
+        # For benchmark_model, -1 leaves these two unset.
+        "threads": None if arguments.threads == (-1,) else arguments.threads,
+        "delay": 0.0 if arguments.delay == -1 else arguments.delay,
     }
 
 
-def _profile(report: Benchmark, arguments: argparse.Namespace, keywords: dict[str, Any]) -> Profile:
-    """Of the best configuration, which has just shown that it does not crash."""
-    best = report.best
-    overrides: dict[str, Any] = {"threads": best.threads}
-    if XNNPACK not in keywords["backends"] or best.backend == DEFAULT:
-        overrides["xnnpack"] = False
-    settings = vars(arguments) | {"shape": list(enumerate(each.shape for each in report.inputs))}
-    if best.backend != DELEGATE:
-        settings |= {"delegate": None, "delegate_option": []}
-    net, runner = common.open_model(str(report.model), argparse.Namespace(**settings), **overrides)
-    with net:
-        return runner.profile(*common.chosen_inputs(runner, arguments))
-
-
-def _thread_counts(text: str) -> list[int] | None:
-    if text == "-1":  # benchmark_model's "you choose"
-        return None
-    try:
-        return [int(count) for count in re.split(r"[,\s]+", text.strip())]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is no list of counts like 1,2,4") from None
+def _shapes(text: str) -> list[tuple[int, ...]]:
+    return [options.sizes(part) for part in text.split(":")]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import argparse
 import math
 from collections.abc import Iterator, Sequence
 
 from ..benchmarking import Benchmark
-from ..benchmarking.results import DELEGATE, XNNPACK
+from ..benchmarking.configuration import DELEGATE, EXPORTED, XNNPACK
+from .text import percent
 
 Tolerance = tuple[str, float]  # a field of OutputDifference, and its limit
 
@@ -16,12 +16,9 @@ _KINDS = ("relative", "absolute", "steps")
 
 def tolerance(text: str) -> Tolerance:
     prefix, _, number = text.rpartition("=")
-    try:
-        kind, limit = next(k for k in _KINDS if k.startswith(prefix.lower())), float(number)
-    except (StopIteration, ValueError):
-        limit = math.nan
-    if not 0 <= limit < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is no limit like 1e-3, absolute=0.1 or steps=2")
+    kind, *_ = (kind for kind in _KINDS if kind.startswith(prefix.lower()))
+    if not 0 <= (limit := float(number)) < math.inf:
+        raise ValueError(text)
     return kind, limit
 
 
@@ -29,8 +26,8 @@ def unmet_checks(
     report: Benchmark, tolerances: Sequence[Tolerance], full_delegation: bool
 ) -> Iterator[str]:
     if tolerances or full_delegation:
-        for backend in dict.fromkeys(failure.backend for failure in report.failures):
-            yield f"the {backend} backend failed, so it could not be checked"
+        for label in dict.fromkeys(failure.label for failure in report.failures):
+            yield f"the {label} backend failed, so it could not be checked"
     if tolerances and any(result.implicit_xnnpack for result in report.results):
         yield "the library applies XNNPACK on its own, so there are no default kernels to compare"
     for kind, limit in tolerances:
@@ -57,11 +54,7 @@ def _not_delegated(report: Benchmark) -> Iterator[str]:
     backend = DELEGATE if DELEGATE in measured else XNNPACK
     if backend not in measured and not report.failures:
         yield "no delegate was measured"
-    shares = [
-        r.delegated_share for r in report.results if r.backend == backend and not r.fully_delegated
-    ]
-    if shares:
-        yield (
-            f"{backend} runs {math.floor(100 * min(shares))}% of the nodes; "
-            "`tflite-c inspect` lists the rest"
-        )
+    # A row for the file as exported is only there to compare with.
+    rows = [r for r in report.results if r.backend == backend and not r.label.endswith(EXPORTED)]
+    if shares := [row.delegated_share for row in rows if not row.fully_delegated]:
+        yield f"{backend} runs {percent(min(shares))} of the nodes; `inspect` lists the rest"

@@ -1,6 +1,6 @@
-"""Show which library is loaded and why, and test it.
+"""Show which engines load and which is chosen, and test them.
 
-The exit status is 1 if no library loads or a check fails.
+The exit status is 1 if no model loads or a check fails.
 """
 
 from __future__ import annotations
@@ -8,50 +8,46 @@ from __future__ import annotations
 import argparse
 import textwrap
 
-from ..tools import Diagnosis, diagnose, plain_data
-from .common import add_json_option, add_library_option, one_line, print_json, printable
+from ..tools import diagnose
+from . import options
+from .text import explained, one_line, print_json
 
 _MARGIN = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_library_option(parser)
-    add_json_option(parser)
+    options.add_engine_options(options.group(parser))
 
 
 def run(arguments: argparse.Namespace) -> int:
-    diagnosis = diagnose(arguments.library)
+    found = diagnose(arguments.library, engine=arguments.engine)
     if arguments.json:
-        print_json(plain_data(diagnosis))
+        print_json(found)
+        return int(not found.ok)
+    _field("System", f"{found.python}, {found.platform}, {found.cores} core(s)")
+    _field("Packages", ", ".join(f"{k} {v or '(missing)'}" for k, v in found.packages.items()))
+    for engine in found.engines:
+        print()
+        _field("Engine", f"{engine.name} {engine.version or 'does not load'}")
+        _field("Path", engine.path)
+        _field("Because", engine.reason or explained(engine.problem))
+        for title, has in (("Features", True), ("Lacks", False)):
+            _field(title, ", ".join(k for k, v in (engine.features or {}).items() if v == has))
+        for name, status, detail in engine.self_test:
+            _field(f"  {status}", f"{name}: {detail}" if detail else name)
+    print()
+    if found.engine:
+        choice = f"A small test model runs on {found.engine}, because {found.engine_reason}."
+        _field("Choice", f"{choice} For your own model, see `inspect`.")
     else:
-        _print(diagnosis)
-    return 0 if diagnosis.ok else 1
+        _field("No engine", explained(found.engine_reason))
+    print("\nAll is well." if found.ok else "\nThis installation does not work as it should.")
+    return int(not found.ok)
 
 
-def _print(diagnosis: Diagnosis) -> None:
+def _field(title: str, text: str | None) -> None:
     """Without rich, since this must work on a broken installation."""
-    if library := diagnosis.library:
-        _field("Library", f"TensorFlow Lite {library.version}")
-        _field("Path", library.path)
-        _field("Because", library.reason)
-        for title, wanted in (("Features", True), ("Lacks", False)):
-            if names := [name for name, has in library.features.items() if has == wanted]:
-                _field(title, ", ".join(names))
-    else:
-        for number, line in enumerate((diagnosis.problem or "").splitlines()):
-            _field("" if number else "Library", line.strip())
-    _field("System", f"{diagnosis.python}, {diagnosis.platform}, {diagnosis.cores} core(s)")
-    versions = (f"{name} {version or '(missing)'}" for name, version in diagnosis.packages.items())
-    _field("Packages", ", ".join(versions))
-    if diagnosis.self_test:
-        print("\nSelf-test")
-    for name, status, detail in diagnosis.self_test:
-        _field(f"  {status}", f"{name}: {one_line(detail)}" if detail else name)
-    print("\nAll is well." if diagnosis.ok else "\nThis installation does not work as it should.")
-
-
-def _field(title: str, text: str) -> None:
-    lines = textwrap.wrap(
-        printable(text), 80 - _MARGIN, break_long_words=False, break_on_hyphens=False
-    )
-    print(title.ljust(_MARGIN) + f"\n{' ' * _MARGIN}".join(lines))
+    wrapper = textwrap.TextWrapper(80 - _MARGIN, break_long_words=False, break_on_hyphens=False)
+    for line in wrapper.wrap(one_line(text or "")):
+        print(title.ljust(_MARGIN) + line)
+        title = ""

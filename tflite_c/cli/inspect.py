@@ -1,77 +1,68 @@
-"""Describe a model, and show which of its nodes XNNPACK takes.
+"""Describe a model, and show its engine and which of its nodes XNNPACK takes.
 
-A model that cannot run is described too, with the reason.
+A model that cannot run is described too, with the reason. For a .task bundle,
+this lists the models in it.
 """
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Mapping, Sequence
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..delegation import Delegation
-from ..tools import ModelDescription, Normalization, describe, plain_data
-from ..tools.description import TensorDescription
-from .common import (
-    add_interpreter_options,
-    add_json_option,
-    by_input,
-    interpreter_keywords,
-    print_json,
-    with_options,
-)
+from ..graph import bundle_members
+from ..model import Model
+from ..tools import ModelDescription, Normalization, describe
+from ..tools.description import SignatureDescription, TensorDescription
+from . import options
+from .text import counted, explained, percent, print_json, print_table, say, size
 
 _MOST_SPANS = 6
+_MOST_ALIKE = 4  # tensors, or called subgraphs, that are listed one by one
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a .tflite file")
-    parser.add_argument("--nodes", action="store_true", help="list every node and where it runs")
-    add_json_option(parser)
-    add_interpreter_options(parser)
+    options.group(parser)("--nodes", "list every tensor and node, without folding")
+    options.add_loading_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    model = describe(
-        arguments.model,
-        signature=arguments.signature,
-        shapes=by_input(arguments.shape),
-        **interpreter_keywords(arguments),
-    )
+    path, member = arguments.model, arguments.member
+    if member is None and os.path.isfile(path) and (members := bundle_members(path)):
+        if arguments.json:
+            print_json({"path": path, "members": members})
+        else:
+            say(f"{path} is a bundle of {counted(len(members), 'model')}", "bold")
+            print_table([{"member": name} for name in members], ["member"])
+            say("Every command takes one of them as --member NAME.", gap=True)
+        return 0
+    model = describe(Model(path, member=member), **options.interpreter_keywords(arguments))
     if arguments.json:
-        print_json(plain_data(model))
-    else:
-        _print(model, every_node=arguments.nodes)
+        print_json(model)
+        return 0
+    say(path if member is None else f"{member} in {path}", "bold")
+    print_table([{"": k, " ": v} for k, v in _facts(model) if v], ("", " "), gap=False)
+    if (model.inputs, model.outputs) not in [(s.inputs, s.outputs) for s in model.signatures]:
+        _print_tensors(model, folded=not arguments.nodes, gap=True)
+    for signature in model.signatures:
+        say(f"Signature {signature.name} (subgraph {signature.subgraph})", "bold", gap=True)
+        _print_tensors(signature, folded=not arguments.nodes, gap=False)
+    say(f"Operators ({sum(model.operators.values()):,} nodes)", "bold", gap=True)
+    say(", ".join(f"{name} {count:,}" for name, count in model.operators.items()) or "none")
+    _print_outcome("", model, arguments.nodes)
+    for signature in model.signatures:
+        if signature.subgraph != 0 or (signature.problem and not model.problem):
+            _print_outcome(f" in signature {signature.name}", signature, arguments.nodes)
     return 0
 
 
-def _print(model: ModelDescription, *, every_node: bool) -> None:
-    from .text import console, say, table
-
-    say(model.path, "bold")
-    console().print(table(("", ""), [row for row in _facts(model) if row[1]], wrap=(1,)))
-    _print_tensors(model.inputs, model.outputs)
-    for signature in model.signatures:
-        say()
-        say(f"Signature {signature.name} (subgraph {signature.subgraph})", "bold")
-        _print_tensors(signature.inputs, signature.outputs, gap=False)
-    say()
-    say(f"Operators ({sum(model.operators.values()):,} nodes)", "bold")
-    say(", ".join(f"{name} {count:,}" for name, count in model.operators.items()) or "none")
-
-    _print_outcome("", model.delegation, model.problem, every_node)
-    for signature in model.signatures:
-        if signature.subgraph != 0 or (signature.problem and not model.problem):
-            title = f" in signature {signature.name}"
-            _print_outcome(title, signature.delegation, signature.problem, every_node)
-
-
-def _facts(model: ModelDescription) -> Iterable[tuple[str, str | None]]:
-    from .text import size
-
+def _facts(model: ModelDescription) -> Iterator[tuple[str, str | None]]:
     def sizes(parts: Mapping[str, int]) -> str:
         return ", ".join(f"{name} ({size(count)})" for name, count in parts.items())
 
-    yield "Size", f"{size(model.size)}, {model.subgraphs} subgraph(s)"
+    yield "Size", f"{size(model.size)}, {counted(model.subgraphs, 'subgraph')}"
     yield "Written by", model.description
     yield "Needs", model.min_runtime_version and f"TensorFlow Lite {model.min_runtime_version}"
     yield "State", "carried from one inference to the next" if model.is_stateful else None
@@ -82,95 +73,88 @@ def _facts(model: ModelDescription) -> Iterable[tuple[str, str | None]]:
         yield "About", metadata.description
         yield "Author", metadata.author
         yield "License", metadata.license
-        for tensor in metadata.inputs.values():
+        for tensor in (*metadata.inputs.values(), *metadata.outputs.values()):
             if tensor.mean and tensor.std:
                 yield "Normalization", f"{tensor.name}: {Normalization(tensor.mean, tensor.std)}"
+            if tensor.sample_rate:
+                yield "Sample rate", f"{tensor.name}: {tensor.sample_rate} Hz"
+            yield "Activation", tensor.activation and f"{tensor.name}: {tensor.activation}"
     yield "Packed files", sizes(model.files)
-    yield "Rewrites", ", ".join(model.rewrites) or (None if model.problem else "none")
+    yield "Engine", model.engine and f"{model.engine}, because {model.engine_reason}"
+    yield "Rewrites", model.engine and (", ".join(model.rewrites) or "none")
 
 
 def _print_tensors(
-    inputs: Sequence[TensorDescription], outputs: Sequence[TensorDescription], *, gap: bool = True
+    owner: ModelDescription | SignatureDescription, *, folded: bool, gap: bool
 ) -> None:
-    from .text import console, say, table
-
-    rows = [
-        (
-            role,
-            tensor.name or f"(tensor {tensor.index})",
-            tensor.dtype,
-            _shape(tensor),
-            _quantization(tensor),
-        )
-        for role, tensors in (("input", inputs), ("output", outputs))
-        for tensor in tensors
-    ]
-    headers = ("", "name", "type", "shape", "scale, zero point" if any(r[4] for r in rows) else "")
-    if gap:
-        say()
-    console().print(table(headers, rows, wrap=(1, 3)))
+    rows = []
+    for role, tensors in (("input", owner.inputs), ("output", owner.outputs)):
+        for name, alike in _folded(tensors) if folded else [(t.name, [t]) for t in tensors]:
+            first, scales = alike[0], {_quantization(tensor) for tensor in alike}
+            dynamic = [axis for axis, mark in enumerate(first.shape_signature) if mark == -1]
+            shape = ",".join(f"{n}{'?' * (axis in dynamic)}" for axis, n in enumerate(first.shape))
+            name = name or f"(tensor {first.index})"
+            row = {"": role, "name": name, "type": first.dtype, "shape": f"[{shape}]"}
+            rows.append(row | {"scale, zero point": "various" if len(scales) > 1 else min(scales)})
+    print_table(rows, ("", "name", "type", "shape"), gap=gap)
 
 
-def _shape(tensor: TensorDescription) -> str:
-    """A question mark follows each dynamic size."""
-    dynamic = {axis for axis, mark in enumerate(tensor.shape_signature) if mark == -1}
-    sizes = (str(size) + "?" * (axis in dynamic) for axis, size in enumerate(tensor.shape))
-    return f"[{','.join(sizes)}]"
+def _folded(tensors: Sequence[TensorDescription]) -> list[tuple[str, list[TensorDescription]]]:
+    """In the given order, but with one entry for many whose names differ only in their numbers."""
+    groups: dict[object, list[TensorDescription]] = {}
+    for t in tensors:
+        groups.setdefault((re.sub(r"\d+", "#", t.name), *t[2:5]), []).append(t)
+    entries = []
+    for t in tensors:
+        alike = groups[(re.sub(r"\d+", "#", t.name), *t[2:5])]
+        if len(alike) <= _MOST_ALIKE:
+            entries.append((t.name, [t]))
+        elif t is alike[0]:
+            names = sorted((each.name for each in alike), key=lambda name: (len(name), name))
+            entries.append((f"{names[0]} to {names[-1]} ({len(alike)} tensors)", alike))
+    return entries
 
 
 def _quantization(tensor: TensorDescription) -> str:
-    quantization = tensor.quantization
-    if quantization is None:
-        return ""
-    if quantization.per_channel:
-        return f"{len(quantization.scales)} on axis {quantization.axis}"
-    return f"{quantization.scale:.6g}, {quantization.zero_point}"
+    if (found := tensor.quantization) and found.per_channel:
+        return f"{len(found.scales)} on axis {found.axis}"
+    return f"{found.scale:.6g}, {found.zero_point}" if found else ""
 
 
-def _print_outcome(
-    title: str, delegation: Delegation | None, problem: str | None, every_node: bool
-) -> None:
-    from .text import say
-
-    if problem is not None:
-        say()
-        say(f"Cannot run{title}", "bold red")
-        for line in with_options(problem).splitlines():
+def _print_outcome(place: str, owner: ModelDescription | SignatureDescription, every: bool) -> None:
+    if owner.problem is not None:
+        say(f"Cannot run{place}", "bold red", gap=True)
+        for line in explained(owner.problem).splitlines():
             say(line)
-    if delegation is not None:
-        _print_delegation(f"Delegation{title}", delegation, every_node)
-        for called in delegation.called:
-            _print_delegation(
-                f"Delegation in called subgraph {called.subgraph}", called, every_node
-            )
-
-
-def _print_delegation(title: str, delegation: Delegation, every_node: bool) -> None:
-    from .text import console, say, table
-
-    nodes = delegation.nodes
-    # Never round up to 100% while a node is left.
-    percent = min(round(100 * delegation.share), 100 if delegation.fully_delegated else 99)
-    say()
-    say(f"{title}: {percent}% of the nodes, in {delegation.partitions} partition(s)", "bold")
-    if not nodes:
+    if owner.delegation is None:
         return
-    if every_node:
-        each = [
-            (n.index, n.name, n.where, "" if n.partition is None else n.partition) for n in nodes
-        ]
-        headers = ("node", "operator", "runs on", "partition")
-        console().print(table(headers, each, right=(0, 3), wrap=(1, 2)))
-        return
+    _print_delegation(place, owner.delegation, every)
+    called = owner.delegation.called
+    if every or len(called) <= _MOST_ALIKE:
+        for each in called:
+            _print_delegation(f" in called subgraph {each.subgraph}", each, every)
+    else:
+        nodes = tuple(node for each in called for node in each.nodes)
+        together = Delegation(-1, nodes, sum(each.partitions for each in called))
+        _print_delegation(f" in {len(called)} called subgraphs", together, every)
+
+
+def _print_delegation(place: str, delegation: Delegation, every_node: bool) -> None:
+    share, partitions = percent(delegation.share), counted(delegation.partitions, "partition")
+    say(f"Delegation{place}: {share} of the nodes, in {partitions}", "bold", gap=True)
     groups: dict[tuple[str, str], list[int]] = {}
-    for node in nodes:
+    for node in delegation.nodes:
         groups.setdefault((node.where, node.name), []).append(node.index)
-    rows = [
-        (where, name, len(found), _spans(found)) for (where, name), found in sorted(groups.items())
+    each = [
+        {"node": n.index, "operator": n.name, "runs on": n.where, "partition": n.partition}
+        for n in delegation.nodes
     ]
-    console().print(
-        table(("runs on", "operator", "count", "nodes"), rows, right=(2,), wrap=(0, 1, 3))
-    )
+    grouped = [
+        {"runs on": where, "operator": name, "count": len(found)}
+        | {"nodes": _spans(found) if delegation.subgraph >= 0 else None}
+        for (where, name), found in sorted(groups.items())
+    ]
+    print_table(each if every_node else grouped, ("operator", "runs on", "nodes"), gap=False)
 
 
 def _spans(indices: list[int]) -> str:

@@ -1,7 +1,7 @@
 """Picks the command, and turns a user's mistake into one line.
 
 Each command is a module of this package with `add_arguments(parser)` and `run(arguments) -> int`.
-Its docstring is its help. It imports `text`, and so rich, only when it prints for people.
+Its docstring is its help. All of them take --json.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import TFLiteError
-from .common import PROGRAM, complain
+from .text import PROGRAM, complain
 
 COMMANDS = ("bench", "inspect", "run", "profile", "doctor")
 
 _MISTAKE = 2  # 1 is left for a check that ran and failed
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
-_EXTRAS = {"rich": "rich", "PIL": "Pillow", "matplotlib": "matplotlib"}
+_EXTRAS = {name: name for name in ("rich", "matplotlib", "soundfile", "soxr")} | {"PIL": "Pillow"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,17 +42,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes stdout once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
-    except TFLiteError as error:
+    except (TFLiteError, OSError) as error:
         complain("error", error)
-    except OSError as error:
-        complain("error", f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError:
         complain("error", "There is not enough memory. Use smaller shapes or inputs.")
     except ModuleNotFoundError as error:
         package = _EXTRAS.get((error.name or "").partition(".")[0])
         if package is None:
             raise
-        complain("error", f'This needs {package}. Install it with: pip install "tflite-c[cli]"')
+        complain("error", f'This needs {package}. In your clone, run: pip install ".[cli]"')
     return _MISTAKE
 
 
@@ -69,6 +67,7 @@ def _dispatch(argv: list[str]) -> int:
             description=description,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        command.add_argument("--json", action="store_true", help="print JSON instead of text")
         module.add_arguments(command)
         command.set_defaults(_run=module.run)
     if not argv:

@@ -1,183 +1,97 @@
-"""Run a model on images, .npy or .npz files.
+"""Run a model on images, sounds, .npy or .npz files, or folders of them.
 
 Files go to the inputs in order, unless written as INPUT=FILE. A model with one
-input runs once for each file. Classes and boxes are listed with the labels
-from --labels, or with those packed in the model.
+input runs once for each file, and for each window of a sound.
+
+A bad file is reported, and the others finish. The exit status is then 1, or 2
+if no file ran.
 """
 
 from __future__ import annotations
 
 import argparse
-from contextlib import redirect_stdout
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ..tools import Normalization, RunResult, plain_data, run_files, save_outputs
-from ..tools.running import Output
-from .common import add_interpreter_options, add_json_option, open_model, print_json
-
-_SOURCES = {
-    "given": "from --mean and --std",
-    "metadata": "from the model's metadata",
-    "input type": "as the input's type implies",
-    "assumed": "assumed",
-}
-_MOST_VALUES, _MOST_SAMPLES = 12, 10
+from ..tools import RunResult, draw, run_files, save_outputs
+from ..tools.input_files import with_folders_listed
+from ..tools.predictions import ACTIVATIONS
+from . import options
+from .run_text import dtype_name, print_results
+from .text import complain, print_json, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", metavar="MODEL", help="a .tflite file")
-    add("inputs", nargs="*", metavar="[INPUT=]FILE", help="an image, a .npy or a .npz file")
-    add("-o", "--output", type=_output, metavar="FILE", help="write the outputs as .npz or .json")
-    add("--top", "--top-k", type=int, metavar="K", help="classes or boxes to list (default: 5)")
-    add("--labels", metavar="FILE", help="one label a line; default: those packed in the model")
-    add("--label-offset", type=int, metavar="N", help="the class of the first label")
-    add("--mean", type=_numbers, metavar="M[,M,M]", help="images become (pixel - mean) / std")
-    add("--std", type=_numbers, metavar="S[,S,S]", help="likewise; pixels are 0 to 255")
-    add("--float-io", action="store_true", help="quantize real inputs, and dequantize outputs")
-    add_json_option(parser)
-    add_interpreter_options(parser)
+    options.add_loading_options(parser)
+    parser.add_argument("inputs", nargs="*", metavar="[INPUT=]FILE", help="a file or a folder")
+    add = options.group(parser)
+    add("-o --output FILE", "write the outputs to .npz or .json, or draw boxes and masks in .png")
+    add("--top --top-k K", "classes or boxes to list (default: 5)", int)
+    add("--threshold SCORE", "list all classes or boxes that score this or more", float)
+    add(
+        "--activation NAME",
+        "sigmoid, softmax or none (default: the metadata's)",
+        choices=ACTIVATIONS,
+    )
+    add("--labels FILE", "text, CSV or JSON (default: those packed in the model)")
+    add("--label-offset N", "the class of the first label", int)
+    add("--float-io", "quantize real inputs, and dequantize outputs")
+    options.add_input_options(parser, random=False)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    normalization = None
-    if arguments.mean or arguments.std:
-        normalization = Normalization(arguments.mean or (0,), arguments.std or (1,))
-    net, _ = open_model(arguments.model, arguments, float_io=arguments.float_io)
-    output: Path | None = arguments.output
-    results = []
-    for number, result in enumerate(
-        run_files(
-            net,
-            arguments.inputs,
-            signature=arguments.signature,
-            labels=arguments.labels,
-            label_offset=arguments.label_offset,
-            top=arguments.top,
-            normalization=normalization,
-        )
-    ):
+    files, output = with_folders_listed(arguments.inputs), arguments.output
+    sources = [*files, arguments.labels or arguments.model]
+    options.check_destination(output, sources, ".npz", ".json", ".png")
+    suffix = Path(output or "").suffix.lower()
+    net, runner = options.open_model(arguments, float_io=arguments.float_io)
+    same = ("signature", "labels", "label_offset", "top", "threshold", "activation")
+    keywords = {name: getattr(arguments, name) for name in same} | options.media_keywords(arguments)
+    if suffix == ".png" and arguments.top is None and arguments.threshold is None:
+        keywords["top"] = 5  # which has a mask looked for, even without labels
+    kept: list[RunResult] = []
+    failures, count = [], 0
+
+    def report(group: tuple[str, ...], error: Exception) -> None:
+        complain("error", error, ", ".join(group))
+        failures.append({"files": group, "error": str(error)})
+
+    for _, group in groupby(run_files(net, files, on_error=report, **keywords), _table_of):
+        results, count = list(group), count + 1
         if not arguments.json:
-            _print(result, gap=number > 0)
-        if arguments.json or output:
-            results.append(result)
-    if output and output.suffix.lower() == ".npz":
-        save_outputs(results, output)
-    elif output:
-        with output.open("w", encoding="utf-8") as file, redirect_stdout(file):
-            print_json(_json(arguments.model, results, values=True))
-    if arguments.json:
-        print_json(_json(arguments.model, results, values=output is None))
-    return 0
+            print_results(results, gap=count > 1)
+        if arguments.json or suffix in (".npz", ".json"):
+            kept += results
+        if suffix == ".png":
+            path = Path(output)
+            if len(files) > len(runner.inputs):
+                path = path.with_stem(f"{path.stem}-{count}-{Path(results[0].files[0]).stem}")
+            options.check_destination(str(path), files)
+            draw(results[0]).save(path)
+            if not arguments.json:
+                say(f"Wrote {path}.")
+    heading = {"model": arguments.model, "engine": net.engine, "failures": failures}
+    if kept and suffix == ".npz":
+        save_outputs(kept, output)
+    elif kept and suffix == ".json":
+        with open(output, "w", encoding="utf-8") as file:
+            print_json(heading | {"results": [_entry(result, True) for result in kept]}, file)
+    if arguments.json and count:
+        print_json(heading | {"results": [_entry(result, not output) for result in kept]})
+    return int(bool(failures)) if count else 2
 
 
-def _json(model: str, results: list[RunResult], *, values: bool) -> dict[str, Any]:
-    def entry(output: Output) -> dict[str, Any]:
-        array, fields = output.values, plain_data(output)
-        if not values:
-            del fields["values"]
-        return {"name": output.name, "dtype": _dtype(output), "shape": array.shape, **fields}
+def _table_of(result: RunResult) -> object:
+    """A sound's windows share one `files`, and a table for every ten minutes of them."""
+    return id(result.files), result.window and result.window[0] // 600
 
-    entries = [
-        {
-            "top": plain_data(result.top),
-            **plain_data(result),
-            "outputs": list(map(entry, result.outputs)),
-        }
-        for result in results
+
+def _entry(result: RunResult, with_values: bool) -> dict[str, Any]:
+    hidden = ("mask",) if with_values else ("mask", "values")
+    outputs = [
+        {"dtype": dtype_name(output.values), "shape": output.values.shape}
+        | {key: value for key, value in output._asdict().items() if key not in hidden}
+        for output in result.outputs
     ]
-    return {"model": model, "results": entries}
-
-
-def _print(result: RunResult, *, gap: bool) -> None:
-    from .text import console, say, table
-
-    if gap:
-        say()
-    say(", ".join(result.files) or "(no inputs)", "bold")
-    for image in result.images:
-        used = image.normalization
-        say(f"Image: {image.size[0]} x {image.size[1]}, as {image.input} {list(image.shape)}")
-        say(f"Normalization: {used} ({_SOURCES[used.source]})")
-    if result.detections is not None:
-        box = "{:.0f}" if result.images else "{:.3f}"
-        rows = [
-            (found.index, found.label or "", f"{found.score:.3f}", *map(box.format, found[3:]))
-            for found in result.detections
-        ]
-        say()
-        headers = ("class", "label", "score", "x", "y", "width", "height")
-        console().print(table(headers, rows, right=(0, *range(2, 7)), wrap=(1,)))
-        return
-    for output in result.outputs:
-        say()
-        say(f"{output.name}: {_dtype(output)} {list(output.values.shape)}".removeprefix(": "))
-        if any(output.top):
-            _print_classes(output)
-        else:
-            say(_summary(output))
-
-
-def _print_classes(output: Output) -> None:
-    from .text import console, say, table
-
-    samples = output.top[:_MOST_SAMPLES]
-    found = [(number, best) for number, sample in enumerate(samples) for best in sample]
-    columns: dict[str, list[object]] = {}
-    if len(samples) > 1:
-        columns["sample"] = [number for number, _ in found]
-    columns["class"] = [best.index for _, best in found]
-    if any(best.label for _, best in found):
-        columns["label"] = [best.label or "" for _, best in found]
-    are_logits = any(best.softmax is not None for _, best in found)
-    title = "share of pixels" if output.per_pixel else "logit" if are_logits else "score"
-    columns[title] = [f"{best.score:.3f}" for _, best in found]
-    if are_logits:
-        columns["softmax"] = [
-            "" if best.softmax is None else f"{best.softmax:.3f}" for _, best in found
-        ]
-    text = [position for position, header in enumerate(columns) if header == "label"]
-    numbers = set(range(len(columns))).difference(text)
-    console().print(
-        table(list(columns), zip(*columns.values(), strict=True), right=numbers, wrap=text)
-    )
-    if len(samples) < len(output.top):
-        say(f"These are the first {len(samples)} of {len(output.top):,} samples; --json has all.")
-
-
-def _summary(output: Output) -> str:
-    values = output.values
-    first = values.reshape(-1)[:_MOST_VALUES].tolist()
-    text = ", ".join(f"{value:.6g}" if isinstance(value, float) else str(value) for value in first)
-    if values.size <= _MOST_VALUES:
-        return text or "(empty)"
-    if values.dtype.kind not in "fiu":
-        return f"{text}, ..."
-    with np.errstate(all="ignore"):
-        low, mean, high = values.min(), values.mean(dtype=np.float64), values.max()
-    return f"{text}, ... (min {low:.6g}, mean {mean:.6g}, max {high:.6g})"
-
-
-def _dtype(output: Output) -> str:
-    return "string" if output.values.dtype == object else output.values.dtype.name
-
-
-def _numbers(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, text.split(",")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number, or one for each channel"
-        ) from None
-
-
-def _output(text: str) -> Path:
-    path = Path(text)
-    if path.suffix.lower() not in (".npz", ".json"):
-        raise argparse.ArgumentTypeError(f"{text!r} ends in neither .npz nor .json")
-    if not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"there is no folder {str(path.parent)!r}")
-    return path
+    return {**result._asdict(), "top": result.top, "outputs": outputs}

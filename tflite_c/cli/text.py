@@ -1,93 +1,130 @@
-"""Printing for people, through rich. Every string stays text: none is read as markup."""
+"""Printing. Every string stays text: none is read as markup, or can steer a terminal.
+
+Only the functions that print for people import rich, so that JSON works without it.
+"""
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NoReturn, TextIO
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from ..tools import plain_data
 
-from .common import printable
+PROGRAM = "tflite-c"
 
 _PIPE_WIDTH = 80
+_ASCII_RULE = "    \n    \n -- \n    \n    \n    \n    \n    \n"
+# The package's errors give their cures as Python, by these public names.
+_OPTIONS_FOR_NAMES = {
+    **{f"{name}=": f"--{name}" for name in ("library", "member", "engine")},
+    "shapes=": "--shape",
+    "resize()": "--shape",
+    "delegates=": "--delegate",
+}
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # for `main`; rich would exit with the status of a failed check
+def print_json(value: object, file: TextIO | None = None) -> None:
+    print(json.dumps(plain_data(value), indent=2), file=file)
 
 
-def console(*, stderr: bool = False) -> Console:
+def printable(name: object) -> str:
+    """Text from a model or a user, with anything that could steer a terminal spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
+
+
+def one_line(message: object) -> str:
+    return printable(" ".join(line.strip() for line in str(message).strip().splitlines()))
+
+
+def explained(error: object) -> str:
+    """An error's message, followed by the options that stand for the Python names in it."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    options = {option: None for name, option in _OPTIONS_FOR_NAMES.items() if name in str(error)}
+    return f"{error} (On the command line: {', '.join(options)}.)" if options else str(error)
+
+
+def complain(kind: str, message: object, about: str = "") -> None:
+    """Print one line on stderr. It names the file that it is `about`, if the message does not."""
+    text = explained(message)
+    text = text if about in text else f"{about}: {text}"
+    print(f"{PROGRAM}: {kind}: {one_line(text)}", file=sys.stderr)
+
+
+def console(*, stderr: bool = False) -> Any:
     """As wide as the terminal. In a pipe it has 80 columns, unless COLUMNS says otherwise."""
+    from rich.console import Console
+
+    class Raising(Console):
+        def on_broken_pipe(self) -> NoReturn:
+            raise BrokenPipeError  # for `main`; rich would exit with the status of a failed check
+
     is_pipe = not (sys.stderr if stderr else sys.stdout).isatty()
     width = _PIPE_WIDTH if is_pipe and "COLUMNS" not in os.environ else None
-    return _Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+    return Raising(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def plain(value: object, style: str = "") -> Text:
-    """`value` as text that is safe to print, measured as the terminal's encoding will show it."""
-    if isinstance(value, Text):
-        return value
+def plain(value: object, style: str = "") -> Any:
+    """`value` as rich's text, measured as the terminal's encoding will show it."""
+    from rich.text import Text
+
     encoding = sys.stdout.encoding or "utf-8"
     return Text(printable(value).encode(encoding, "backslashreplace").decode(encoding), style)
 
 
-def say(value: object = "", style: str = "") -> None:
-    """Print one paragraph, wrapped at the console's width."""
+def say(value: object = "", style: str = "", *, gap: bool = False) -> None:
+    """Print one paragraph, wrapped at the console's width, after an empty line if `gap`."""
     out = console()
-    for line in plain(value, style).wrap(out, out.width):
+    for line in [plain("")] * gap + list(plain(value, style).wrap(out, out.width)):
         line.rstrip()
         out.print(line)
 
 
-def table(
-    headers: Sequence[str],
-    rows: Iterable[Iterable[object]],
+def print_table(
+    rows: Iterable[Mapping[str, object]],
+    left: Collection[str] = (),
     *,
-    right: Collection[int] = (),
-    wrap: Collection[int] = (0,),
-) -> Table:
-    """A table for `console().print`. Cells are any values; style one with `plain`.
+    gap: bool = True,
+    marked: int | None = None,
+) -> None:
+    """Each row maps headers to cells, and a column of only None and "" is left out.
 
-    The columns at the positions in `right` align right. Those in `wrap` fold when room is short,
-    and the others keep their width. Headers are the program's own, and may hold line breaks.
+    The columns in `left` hold text, and fold when room is short. The others hold numbers.
     """
-    cells = [[plain(cell) for cell in row] for row in rows]
-    rule = _ASCII_RULE if console().options.ascii_only else box.SIMPLE_HEAD
-    result = Table(
-        box=rule, show_header=any(headers), show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-    )
-    for position, header in enumerate(headers):
-        result.add_column(
-            Text(header),
-            justify="right" if position in right else "left",
-            no_wrap=position not in wrap,
-            overflow="fold",  # an ellipsis would hide a part, and is not ASCII
-        )
-    for row in cells:
-        result.add_row(*row)
-    return result
+    from rich import box
+    from rich.table import Table
+
+    out, rows = console(), list(rows)
+    headers = [h for h in (rows[0] if rows else ()) if any(r[h] not in (None, "") for r in rows)]
+    rule = box.Box(_ASCII_RULE, ascii=True) if out.options.ascii_only else box.SIMPLE_HEAD
+    table = Table(box=rule, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.show_header = any(map(str.strip, headers))
+    for header in headers:  # an ellipsis would hide a part, and is not ASCII
+        side: Any = "left" if header in left else "right"
+        table.add_column(header, justify=side, no_wrap=side == "right", overflow="fold")
+    for number, row in enumerate(rows):
+        cells = (plain("" if row[header] is None else row[header]) for header in headers)
+        table.add_row(*cells, style="bold green" if number == marked else None)
+    if headers:
+        out.line(int(gap))
+        out.print(table)
 
 
 def time_unit(microseconds: float) -> tuple[str, float]:
     """The unit that suits a time, and the microseconds in it."""
-    if microseconds >= 999_500:
-        return "s", 1e6
-    if microseconds >= 999.5:
-        return "ms", 1e3
+    for unit, scale in (("s", 1e6), ("ms", 1e3)):
+        if microseconds >= 0.9995 * scale:
+            return unit, scale
     return ("us" if console().options.ascii_only else "µs"), 1.0
 
 
 def duration(microseconds: float) -> str:
-    if 0 < microseconds < 0.9995:
-        return f"{digits(1000 * microseconds)} ns"
-    unit, size = time_unit(microseconds)
-    return f"{digits(microseconds / size)} {unit}"
+    unit, scale = ("ns", 1e-3) if 0 < microseconds < 0.9995 else time_unit(microseconds)
+    return f"{digits(microseconds / scale)} {unit}"
 
 
 def digits(value: float) -> str:
@@ -97,10 +134,12 @@ def digits(value: float) -> str:
 
 
 def factor(ratio: float) -> str:
-    """A ratio, in five characters or fewer unless it is extreme."""
-    if ratio < 0.001:
-        return "<0.001"
     return digits(ratio) if ratio >= 1 else f"{ratio:.{2 if ratio >= 0.1 else 3}f}"
+
+
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -113,6 +152,3 @@ def size(count: int) -> str:
         if count >= scale:
             return f"{digits(count / scale)} {unit}"
     return f"{count} B"
-
-
-_ASCII_RULE = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)

@@ -1,15 +1,16 @@
 """What the commands inspect, profile, run and doctor do, as functions with typed results."""
 
-from .backends import profile_backends, side_by_side
 from .description import ModelDescription, describe
 from .diagnosis import Diagnosis, diagnose
+from .drawing import draw
 from .images import ImageInput, Normalization, image_input, load_image
 from .labels import Labels, read_labels
 from .metadata import Metadata, read_metadata
-from .plain_data import plain_data
 from .predictions import Detection, Prediction, detections, top_classes
+from .profiles import profile_backends, side_by_side
 from .running import RunResult, run_files
-from .saving import save_outputs
+from .saving import plain_data, save_outputs
+from .sounds import sound_windows
 
 __all__ = [
     "Detection",
@@ -24,6 +25,7 @@ __all__ = [
     "describe",
     "detections",
     "diagnose",
+    "draw",
     "image_input",
     "load_image",
     "plain_data",
@@ -33,5 +35,6 @@ __all__ = [
     "run_files",
     "save_outputs",
     "side_by_side",
+    "sound_windows",
     "top_classes",
 ]

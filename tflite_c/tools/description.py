@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..benchmarking.opening import open_runner
 from ..delegation import Delegation
 from ..dtypes import Shape
 from ..errors import DelegateError, ModelError, RunError, ShapeError, UnsupportedError
-from ..graph import Subgraph
+from ..graph import Subgraph, TensorInfo
 from ..model import Model, ModelSource, as_model
 from ..quantization import Quantization
 from ..runner import Runner, Shapes
 from .metadata import Metadata, usable_metadata
+from .opening import open_runner
 
 _CANNOT_RUN = (ModelError, ShapeError, RunError, UnsupportedError)
 
@@ -53,6 +53,8 @@ class ModelDescription(NamedTuple):
     metadata_entries: dict[str, int]  # their sizes
     metadata: Metadata | None
     files: dict[str, int]  # their sizes
+    engine: str | None = None  # this and the next three are known only if it loads
+    engine_reason: str | None = None
     rewrites: tuple[str, ...] = ()
     delegation: Delegation | None = None
     problem: str | None = None  # why it cannot run
@@ -85,6 +87,7 @@ def describe(
             except ModelError as error:
                 signatures.append(entry._replace(problem=str(error)))
         loaded = _as_loaded(net)
+        loaded.update(engine=net.engine, engine_reason=net.engine_reason)
         return stored._replace(signatures=tuple(signatures), rewrites=net.rewrites, **loaded)
 
 
@@ -95,26 +98,17 @@ def _as_loaded(runner: Runner) -> dict[str, Any]:
     except _CANNOT_RUN as error:
         return {"problem": str(error)}
     for field, tensors in (("inputs", runner.inputs), ("outputs", runner.outputs)):
-        stored = _tensors(runner.subgraph, [(tensor.name, tensor.index) for tensor in tensors])
-        fields[field] = tuple(
-            entry._replace(shape=tensor.shape)
-            for entry, tensor in zip(stored, tensors, strict=True)
-        )
+        fields[field] = tuple(_tensor(t.name, t.info)._replace(shape=t.shape) for t in tensors)
     return fields
 
 
 def _from_file(model: Model) -> ModelDescription:
-    subgraphs = model.subgraphs
-    main = subgraphs[0]
-    signatures = tuple(
-        SignatureDescription(
-            name,
-            entry.subgraph,
-            _tensors(subgraphs[entry.subgraph], entry.inputs.items()),
-            _tensors(subgraphs[entry.subgraph], entry.outputs.items()),
-        )
-        for name, entry in model.signatures.items()
-    )
+    subgraphs, main = model.subgraphs, model.subgraphs[0]
+    signatures = []
+    for name, entry in model.signatures.items():
+        tensors, sides = subgraphs[entry.subgraph].tensors, (entry.inputs, entry.outputs)
+        inputs, outputs = (tuple(_tensor(k, tensors[i]) for k, i in side.items()) for side in sides)
+        signatures.append(SignatureDescription(name, entry.subgraph, inputs, outputs))
     operators = Counter(node.name for subgraph in subgraphs for node in subgraph.operators)
     return ModelDescription(
         path=model.path,
@@ -123,9 +117,9 @@ def _from_file(model: Model) -> ModelDescription:
         min_runtime_version=model.min_runtime_version,
         is_stateful=model.is_stateful,
         subgraphs=len(subgraphs),
-        inputs=_tensors(main, [(main.tensors[index].name, index) for index in main.inputs]),
-        outputs=_tensors(main, [(main.tensors[index].name, index) for index in main.outputs]),
-        signatures=signatures,
+        inputs=tuple(_tensor(main.tensors[i].name, main.tensors[i]) for i in main.inputs),
+        outputs=tuple(_tensor(main.tensors[i].name, main.tensors[i]) for i in main.outputs),
+        signatures=tuple(signatures),
         operators=dict(operators.most_common()),
         weights=_weights(subgraphs),
         metadata_entries={name: len(data) for name, data in model.metadata.items()},
@@ -134,12 +128,9 @@ def _from_file(model: Model) -> ModelDescription:
     )
 
 
-def _tensors(subgraph: Subgraph, named: Iterable[tuple[str, int]]) -> tuple[TensorDescription, ...]:
-    return tuple(
-        TensorDescription(name, index, t.element.name, t.shape, t.shape_signature, t.quantization)
-        for name, index in named
-        for t in [subgraph.tensors[index]]
-    )
+def _tensor(name: str, info: TensorInfo) -> TensorDescription:
+    shapes = info.shape, info.shape_signature
+    return TensorDescription(name, info.index, info.element.name, *shapes, info.quantization)
 
 
 def _weights(subgraphs: Iterable[Subgraph]) -> dict[str, int]:

@@ -1,104 +1,96 @@
-"""Which library is in use, and whether it works."""
+"""Which engines load, and whether they work."""
 
 from __future__ import annotations
 
-import json
-import os
 import platform
-import subprocess
-import sys
+from contextlib import closing, suppress
 from importlib import metadata
 from typing import NamedTuple
 
 from .. import __version__
 from ..core.threads import usable_cores
-from ..engines.tflite.library import VARIABLE, load_library
-from ..errors import LibraryError
-from .self_test import CHECKS
+from ..errors import ArgumentError, LibraryError, TFLiteError, UnsupportedError
+from . import self_test
+from .child import Child
+from .input_files import FilePath
+from .opening import ENGINES
 
 _REASONS = {
     "argument": "it was named in the arguments",
-    "environment": f"{VARIABLE} names it",
-    "bundled": f"it comes with the package, and {VARIABLE} names no other",
-    "system": f"the system has it, no bundled library loads, and {VARIABLE} names no other",
+    "environment": "TFLITE_C_LIBRARY names it",
+    "bundled": "it comes with the package",
+    "system": "the system has it, and no bundled library loads",
 }
-_PACKAGES = ("numpy", "cffi", "flatbuffers", "rich", "Pillow", "matplotlib")
+_PACKAGES = ("numpy", "cffi", "flatbuffers", "rich", "Pillow", "matplotlib", "soundfile", "soxr")
 _SECONDS = 60
-_CHILD = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from tflite_c.tools.self_test import run_checks; run_checks(*sys.argv[2:])"
-)
-
-
-class LibraryReport(NamedTuple):
-    path: str
-    version: str
-    source: str  # as `Library.source`
-    reason: str
-    features: dict[str, bool]
 
 
 class Check(NamedTuple):
     name: str
     status: str  # "passed", "failed" or "skipped"
-    detail: str
+    detail: str = ""
+
+
+class EngineReport(NamedTuple):
+    name: str
+    problem: str | None  # why it does not load, in which case the rest is empty
+    version: str | None = None
+    path: str | None = None
+    reason: str | None = None  # why that library, and no other
+    features: dict[str, bool] | None = None
+    self_test: tuple[Check, ...] = ()
 
 
 class Diagnosis(NamedTuple):
-    ok: bool  # whether a library loads and no check fails
-    library: LibraryReport | None
-    problem: str | None  # why none loads
-    self_test: tuple[Check, ...]
+    ok: bool  # whether a model loads as asked, and no check fails
+    engine: str | None  # that a small model gets
+    engine_reason: str  # why that one, or why none
+    engines: tuple[EngineReport, ...]
     python: str
     platform: str
     cores: int  # that this process may use
     packages: dict[str, str | None]  # versions; None for one that is not installed
 
 
-def diagnose(library: str | os.PathLike[str] | None = None) -> Diagnosis:
-    """Load a library as `load_library` does, and test it in a process that is free to crash."""
-    report, problem = None, None
-    checks: tuple[Check, ...] = ()
+def diagnose(library: FilePath | None = None, *, engine: str = "auto") -> Diagnosis:
+    """Load both engines, or the one named, and test them in processes that are free to crash."""
+    chosen = None
     try:
-        loaded = load_library(library)
-    except LibraryError as error:
-        problem = str(error)
-    else:
-        # `loaded.source` is how it was first found, which need not be how it was found now.
-        named = "argument" if library is not None else os.environ.get(VARIABLE) and "environment"
-        source = named or ("system" if loaded.source == "system" else "bundled")
-        features = loaded.features()
-        report = LibraryReport(loaded.path, loaded.version, source, _REASONS[source], features)
-        checks = _self_test(loaded.path)
-    return Diagnosis(
-        ok=problem is None and all(check.status != "failed" for check in checks),
-        library=report,
-        problem=problem,
-        self_test=checks,
-        python=f"{platform.python_implementation()} {platform.python_version()}",
-        platform=platform.platform(),
-        cores=usable_cores(),
-        packages={"tflite-c": __version__} | {name: _version(name) for name in _PACKAGES},
-    )
+        with closing(Child({"engine": engine, "library": library}, _SECONDS)) as child:
+            chosen, reason = child.call(self_test.choice)
+    except ArgumentError:
+        raise
+    except TFLiteError as error:
+        reason = str(error)
+    reports = tuple(_report(name, library) for name in ENGINES if engine in (name, "auto"))
+    packages: dict[str, str | None] = {"tflite-c": __version__, **dict.fromkeys(_PACKAGES)}
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            packages[name] = metadata.version(name)
+    ok = bool(chosen) and all(c.status != "failed" for each in reports for c in each.self_test)
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+    system = python, platform.platform(), usable_cores()
+    return Diagnosis(ok, chosen, reason, reports, *system, packages)
 
 
-def _self_test(path: str) -> tuple[Check, ...]:
-    checks: list[Check] = []
-    while names := list(CHECKS)[len(checks) :]:
-        command = [sys.executable, "-c", _CHILD, json.dumps(sys.path, default=str), path, *names]
-        try:
-            child = subprocess.run(command, capture_output=True, timeout=_SECONDS, check=False)
-            last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            output, ending = child.stdout, f"crashed with status {child.returncode}. {last_words}"
-        except subprocess.TimeoutExpired as error:
-            output, ending = error.stdout or b"", f"did not finish in {_SECONDS} s"
-        done = [Check(*json.loads(line)) for line in output.splitlines() if line.startswith(b'["')]
-        checks += done + [Check(name, "failed", ending.strip()) for name in names[len(done) :][:1]]
-    return tuple(checks)
-
-
-def _version(package: str) -> str | None:
+def _report(engine: str, library: FilePath | None) -> EngineReport:
+    keywords = {"engine": engine, "library": library if engine == "tflite" else None}
+    child, checks = Child(keywords, _SECONDS), []
     try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
+        version, path, source, features = child.call(self_test.library)
+        for name, check in self_test.CHECKS.items():
+            try:
+                checks.append(Check(name, "passed", child.call(check) or ""))
+            except UnsupportedError:
+                checks.append(Check(name, "skipped", "the library lacks it"))
+            except TFLiteError as error:
+                checks.append(Check(name, "failed", str(error)))
+                child.close()  # it may have crashed
+                child = Child(keywords, _SECONDS)
+        return EngineReport(engine, None, version, path, _REASONS[source], features, tuple(checks))
+    except (LibraryError, UnsupportedError) as error:
+        return EngineReport(engine, str(error))
+    except TFLiteError as error:  # it is there, but broken
+        return EngineReport(engine, str(error), self_test=(Check("loading", "failed"),))
+    finally:
+        child.close()

@@ -1,20 +1,20 @@
-"""Turns files into the inputs of one inference."""
+"""Turns files into the inputs of inferences."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from ..benchmarking.inputs import Key, read_arrays, split_input_name
 from ..dtypes import Array, Shape
 from ..errors import ArgumentError, DTypeError
+from ..model import Model
 from ..runner import Runner
-from ..tensor import Tensor
 from .images import ASSUMED, Normalization, image_input
-from .metadata import TensorMetadata
-
-_ARRAY_SUFFIXES = (".npy", ".npz")
+from .input_files import SOUNDS, FilePath, read_inputs
+from .metadata import TensorMetadata, usable_metadata
+from .sounds import sound_input
 
 
 class ImageNote(NamedTuple):
@@ -24,72 +24,72 @@ class ImageNote(NamedTuple):
     size: tuple[int, int]  # width and height of the upright original
     shape: Shape  # as the model took it
     normalization: Normalization
+    file: str
+
+
+class Feed(NamedTuple):
+    """What files give to one inference."""
+
+    arrays: dict[int, Array]  # by input position; an input without a file is left out
+    images: tuple[ImageNote, ...]
+    window: tuple[float, float] | None  # the start and end of its part of a sound, in seconds
 
 
 class Feeder:
     def __init__(
         self,
+        model: Model,
         runner: Runner,
-        metadata: Mapping[int, TensorMetadata],
-        normalization: Normalization | None,
+        normalization: Normalization | None = None,
+        sample_rate: int | None = None,
     ) -> None:
-        self._runner = runner
-        self._metadata = metadata
-        self._normalization = normalization
-        self._has_warned = False
+        self._runner, self._normalization, self._sample_rate = runner, normalization, sample_rate
+        metadata = usable_metadata(model) if runner.subgraph.index == 0 else None
+        self.metadata = {**metadata.inputs, **metadata.outputs} if metadata else {}  # by tensor
         self._shapes = [tensor.shape for tensor in runner.inputs]  # before any file changes them
+        self._has_warned = False
 
-    def read(self, files: Sequence[str]) -> tuple[list[Array], tuple[ImageNote, ...]]:
-        """An array for each input. Files that name no input fill the others in order."""
-        tensors = self._runner.inputs
-        named: list[tuple[Key, Array | str]] = []
-        unnamed: list[Array | str] = []
-        for file in files:
-            key, path = split_input_name(file)
-            content = read_arrays(path) if path.lower().endswith(_ARRAY_SUFFIXES) else path
-            # An archive of one array fits wherever one is wanted, whatever it calls that array.
-            if (
-                isinstance(content, dict)
-                and len(content) == 1
-                and (key is not None or len(tensors) == 1)
-            ):
-                (content,) = content.values()
-            if not isinstance(content, dict):
-                if key is None:
-                    unnamed.append(content)
-                else:
-                    named.append((key, content))
-            elif key is None:
-                named += content.items()
+    def feeds(self, files: Sequence[FilePath]) -> Iterator[Feed]:
+        """One feed or, if a file is a sound, one for each of its windows."""
+        tensors, float_io = self._runner.inputs, self._runner.float_io
+        arrays, images, sounds = {}, [], {}
+        for key, source in read_inputs(files, tensors).items():
+            position = tensors.position(key)
+            tensor, shape = tensors[position], self._shapes[position]
+            stated = self.metadata.get(tensor.index, TensorMetadata())
+            if not isinstance(source, Path):
+                if source.dtype.kind == "f" and tensor.is_quantized and not float_io:
+                    raise DTypeError(
+                        f"Input {tensor.name!r} is quantized to {tensor.dtype}, but its file holds "
+                        f"{source.dtype}. Quantize the values, or use `run --float-io`."
+                    )
+                arrays[position] = source[None] if (1, *source.shape) == shape else source
+            elif source.suffix.lower() in SOUNDS:
+                sounds[position] = sound_input(source, tensor, shape, self._sample_rate, stated)
             else:
-                raise ArgumentError(f"{path} holds several arrays, which name their own inputs.")
-        given = {tensors.position(key): source for key, source in named}
-        free = [position for position in range(len(tensors)) if position not in given]
-        if len(given) < len(named):
-            raise ArgumentError("More than one file is given for the same input. Drop one.")
-        if len(free) != len(unnamed):
-            raise ArgumentError(
-                f"The model has {len(tensors)} input(s), {list(tensors.names)}, but the files hold "
-                f"{len(named) + len(unnamed)}. Give one file for each, or a .npz file with all."
-            )
-        given.update(zip(free, unnamed, strict=True))
+                image = image_input(source, tensor, self._normalization, stated, shape=shape)
+                self._warn_of_guess(used := image.normalization)
+                arrays[position] = values = self._for_run(position, image.values)
+                images.append(ImageNote(tensor.name, image.size, values.shape, used, str(source)))
+        if self._normalization is not None and not images:
+            raise ArgumentError("A mean and a std apply only to images. Drop them.")
+        if self._sample_rate is not None and not sounds:
+            raise ArgumentError("A sample rate applies only to sound files. Drop it.")
+        if len(sounds) > 1:
+            raise ArgumentError("Only one input can take a sound file. Use .npy for the others.")
+        if not sounds:
+            yield Feed(arrays, tuple(images), None)
+        for position, windows in sounds.items():
+            for start, end, values in windows:
+                fed = arrays | {position: self._for_run(position, values)}
+                yield Feed(fed, tuple(images), (start, end))
 
-        arrays, notes = [], []
-        for position, tensor in enumerate(tensors):
-            source = given[position]
-            if isinstance(source, str):
-                array, note = self._image(source, tensor, self._shapes[position])
-                notes.append(note)
-            else:
-                array = self._array(source, tensor, self._shapes[position])
-            arrays.append(array)
-        if self._normalization is not None and not notes:
-            raise ArgumentError("A mean and a std apply only to images. Scale the arrays yourself.")
-        return arrays, tuple(notes)
+    def _for_run(self, position: int, stored: Array) -> Array:
+        tensor = self._runner.inputs[position]
+        is_real = self._runner.float_io and tensor.is_quantized
+        return tensor.dequantize(stored) if is_real else stored
 
-    def _image(self, path: str, tensor: Tensor, shape: Shape) -> tuple[Array, ImageNote]:
-        metadata = self._metadata.get(tensor.index)
-        values, size, used = image_input(path, tensor, self._normalization, metadata, shape=shape)
+    def _warn_of_guess(self, used: Normalization) -> None:
         if used.source == ASSUMED and not self._has_warned:
             self._has_warned = True
             warnings.warn(
@@ -97,14 +97,3 @@ class Feeder:
                 "Give --mean and --std if it was trained otherwise.",
                 stacklevel=2,
             )
-        if self._runner.float_io and tensor.is_quantized:
-            values = tensor.dequantize(values)
-        return values, ImageNote(tensor.name, size, values.shape, used)
-
-    def _array(self, array: Array, tensor: Tensor, shape: Shape) -> Array:
-        if array.dtype.kind == "f" and tensor.is_quantized and not self._runner.float_io:
-            raise DTypeError(
-                f"Input {tensor.name!r} is quantized to {tensor.info.element}, but its file holds "
-                f"{array.dtype}. Add --float-io to have real values quantized."
-            )
-        return array[None] if (1, *array.shape) == shape else array

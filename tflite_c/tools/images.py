@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..core.conversion import as_shape
 from ..dtypes import Array, Shape
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..tensor import Tensor
+from .input_files import FilePath
 from .metadata import TensorMetadata
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ class ImageInput(NamedTuple):
     normalization: Normalization
 
 
-def load_image(path: str | os.PathLike[str], mode: str = "RGB") -> Image:
+def load_image(path: FilePath, mode: str = "RGB") -> Image:
     """An image of any mode as an 8-bit one, turned upright. Transparent parts become white."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
@@ -56,19 +55,15 @@ def load_image(path: str | os.PathLike[str], mode: str = "RGB") -> Image:
             if image.has_transparency_data and mode != "RGBA":
                 white = Image.new("RGBA", image.size, "white")
                 image = Image.alpha_composite(white, image.convert("RGBA"))
-            return (
-                image.convert("RGB").convert(mode) if image.mode == "LAB" else image.convert(mode)
-            )
+            return (image.convert("RGB") if image.mode == "LAB" else image).convert(mode)
         except UnidentifiedImageError:
-            raise ArgumentError(
-                f"{path} is not an image that Pillow knows. Arrays go in .npy or .npz files."
-            ) from None
+            raise ArgumentError(f"{path} is not an image, a sound, or a .npy file.") from None
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise ArgumentError(f"The image {path} cannot be read: {error}") from None
 
 
 def image_input(
-    path: str | os.PathLike[str],
+    path: FilePath,
     tensor: Tensor,
     normalization: Normalization | None = None,
     metadata: TensorMetadata | None = None,
@@ -84,20 +79,16 @@ def image_input(
 
     sizes = list(tensor.shape if shape is None else shape)
     # A file stores each dynamic size as 1.
-    unset = [
-        i for i, mark in enumerate(tensor.shape_signature) if mark == -1 and sizes[i : i + 1] == [1]
-    ]
+    marked = zip(tensor.shape_signature, sizes, strict=False)
+    unset = [axis for axis, pair in enumerate(marked) if pair == (-1, 1)]
     layout = _layout(sizes, unset, tensor.name)
     channels = sizes[layout.index("C")] if "C" in layout else 1
     image = load_image(path, _MODES[channels])
     for axis in unset:
         sizes[axis] = {"W": image.width, "H": image.height}.get(layout[axis], 1)
-    as_shape(sizes, f"input {tensor.name!r}")
     width, height = sizes[layout.index("W")], sizes[layout.index("H")]
     pixels = np.asarray(image.resize((width, height), Resampling.BILINEAR))
-    values, used = _normalize(
-        pixels.reshape(height, width, channels), tensor, normalization, metadata
-    )
+    values, used = _normalize(np.atleast_3d(pixels), tensor, normalization, metadata)
     if layout.endswith("CHW"):
         values = values.transpose(2, 0, 1)
     return ImageInput(np.ascontiguousarray(values).reshape(sizes), image.size, used)
@@ -140,9 +131,7 @@ def _normalize(
     if given is not None:
         return _apply(given, pixels, tensor), given
     # An 8-bit input spans the range of the pixels, whatever real numbers it stands for.
-    is_direct = tensor.dtype.kind in "iu" and (
-        tensor.dtype.itemsize == 1 or not tensor.is_quantized
-    )
+    is_direct = tensor.dtype.itemsize == 1 or not (tensor.dtype.kind == "f" or tensor.is_quantized)
     shift = 128 if tensor.dtype == np.int8 else 0
     if metadata is not None and metadata.mean and metadata.std:
         stated = Normalization(metadata.mean, metadata.std, "metadata")
@@ -168,10 +157,7 @@ def _changes_nothing(stated: Normalization, channels: int, tensor: Tensor, shift
 def _apply(normalization: Normalization, pixels: Array, tensor: Tensor) -> Array:
     channels = pixels.shape[-1]
     with np.errstate(all="ignore"):
-        mean, std = (
-            np.array(normalization.mean, np.float32),
-            np.array(normalization.std, np.float32),
-        )
+        mean, std = (np.array(values, np.float32) for values in normalization[:2])
         fits = {mean.size, std.size} <= {1, channels}
         real: Array = (pixels.astype(np.float32) - mean) / std if fits else np.array(np.nan)
     if not np.isfinite(real).all():

@@ -11,34 +11,25 @@ from ..dtypes import Array
 from ..errors import ModelError
 from ..graph.flatbuffer import Reader
 from ..graph.schema import Layout
-from ..graph.source import aligned_bytes
+from ..graph.source import aligned_copy
 from ..model import Model
 
 ENTRY = "TFLITE_METADATA"
 
 _IDENTIFIER = b"M001"
-_MODEL = Layout(
-    name="string",
-    description="string",
-    version="string",
-    subgraphs="[table]",
-    author="string",
-    license="string",
-)
-_SUBGRAPH = Layout(name="string", description="string", inputs="[table]", outputs="[table]")
-_TENSOR = Layout(
-    name="string",
-    description="string",
-    dimension_names="[table]",
-    content="table",
-    steps="[table]",
-    stats="table",
-    files="[table]",
-)
-_STEP = Layout(kind="int8", options="table")
+_NAMED = {"name": "string", "description": "string"}
+_MODEL = Layout(**_NAMED, version="string", subgraphs="[table]", author="string", license="string")
+_PARTS = ("inputs", "outputs", "files", "before", "after", "in_groups", "out_groups", "custom")
+_SUBGRAPH = Layout(**_NAMED, **dict.fromkeys(_PARTS, "[table]"))
+_TENSOR = Layout(**_NAMED, **dict.fromkeys(("axes", "content", "steps", "stats", "files"), "table"))
+_UNION = Layout(kind="int8", options="table")  # how a step and a tensor's content both begin
 _NORMALIZATION = Layout(mean="[float32]", std="[float32]")
-_FILE = Layout(name="string", description="string", kind="int8")
-_NORMALIZES = 1  # a step's kind
+_AUDIO = Layout(sample_rate="uint32", channels="uint32")
+_FILE = Layout(**_NAMED, kind="int8")
+_CUSTOM = Layout(name="string", data="[uint8]")
+_SEGMENTER = Layout(activation="int8")
+_NORMALIZES, _IS_AUDIO = 1, 4  # a step's kind, and a content's
+_ACTIVATIONS = {1: "sigmoid", 2: "softmax"}
 _LABELS = (2, 3)  # the kinds of file that label an axis, and that label values
 
 
@@ -48,6 +39,9 @@ class TensorMetadata(NamedTuple):
     mean: tuple[float, ...] = ()  # both are empty unless the model wants (x - mean) / std
     std: tuple[float, ...] = ()
     labels_file: str | None = None  # a key of `Model.files`
+    sample_rate: int = 0  # both are 0 unless this is a sound
+    channels: int = 0
+    activation: str | None = None  # what turns an output's values into scores
 
 
 class Metadata(NamedTuple):
@@ -65,12 +59,10 @@ def read_metadata(model: Model) -> Metadata | None:
     stored = model.metadata.get(ENTRY)
     if not stored:
         return None
-    data = aligned_bytes(len(stored))
-    data[:] = np.frombuffer(stored, np.uint8)
     try:
         if stored[4:8] != _IDENTIFIER:
             raise ModelError("It has an unknown format.")
-        return _read(Reader(data), model)
+        return _read(_reader(stored), model)
     except ModelError as error:
         raise ModelError(f"The model's {ENTRY} cannot be read. {error}") from None
 
@@ -84,10 +76,19 @@ def usable_metadata(model: Model) -> Metadata | None:
         return None
 
 
+def _reader(stored: bytes) -> Reader:
+    return Reader(aligned_copy(np.frombuffer(stored, np.uint8)))
+
+
 def _read(reader: Reader, model: Model) -> Metadata:
     root = reader.tables(reader.root(), _MODEL)
     first = _children(reader, root["subgraphs"], _SUBGRAPH)
-    main = model.subgraphs[0]
+    main, activation = model.subgraphs[0], None
+    custom = _children(reader, first["custom"][:1], _CUSTOM)
+    for name, data in zip(*map(reader.blobs, (custom["name"], custom["data"])), strict=True):
+        if name == b"SEGMENTER_METADATA" and data[4:8] == b"V001":  # MediaPipe's addition
+            own = _reader(data)
+            activation = _ACTIVATIONS.get(own.tables(own.root(), _SEGMENTER)["activation"].item())
 
     def tensors(field: str, indices: tuple[int, ...]) -> dict[int, TensorMetadata]:
         tables = reader.children(first[field][:1])[0]
@@ -96,21 +97,26 @@ def _read(reader: Reader, model: Model) -> Metadata:
         return {index: _tensor(reader, tables[i : i + 1]) for i, index in enumerate(indices)}
 
     texts = {key: reader.strings(root[key])[0] for key, kind in _MODEL.kinds.items() if kind == "s"}
-    return Metadata(
-        **texts, inputs=tensors("inputs", main.inputs), outputs=tensors("outputs", main.outputs)
-    )
+    outputs = tensors("outputs", main.outputs)
+    outputs = {index: each._replace(activation=activation) for index, each in outputs.items()}
+    return Metadata(**texts, inputs=tensors("inputs", main.inputs), outputs=outputs)
 
 
 def _tensor(reader: Reader, position: Array) -> TensorMetadata:
     table = reader.tables(position, _TENSOR)
-    steps = _children(reader, table["steps"], _STEP)
-    normalizations = steps["options"][(steps["kind"] == _NORMALIZES) & (steps["options"] != 0)]
-    normalization = reader.tables(normalizations[:1], _NORMALIZATION)
+
+    def first(unions: dict[str, Array], kind: int, layout: Layout) -> dict[str, Array]:
+        found = unions["options"][(unions["kind"] == kind) & (unions["options"] != 0)]
+        return reader.tables(found[:1], layout)
+
+    normalization = first(_children(reader, table["steps"], _UNION), _NORMALIZES, _NORMALIZATION)
+    audio = first(reader.tables(table["content"][table["content"] != 0], _UNION), _IS_AUDIO, _AUDIO)
+    rate, channels = (int(audio[field].sum()) for field in _AUDIO.kinds)
     mean, std = (tuple(reader.items(normalization[f], "f")[0].tolist()) for f in ("mean", "std"))
     files = _children(reader, table["files"], _FILE)
     labels = reader.strings(files["name"][np.isin(files["kind"], _LABELS)])
     name, description = (reader.strings(table[field])[0] for field in ("name", "description"))
-    return TensorMetadata(name, description, mean, std, labels[0] if labels else None)
+    return TensorMetadata(name, description, mean, std, next(iter(labels), None), rate, channels)
 
 
 def _children(reader: Reader, vector: Array, layout: Layout) -> dict[str, Array]:

@@ -1,28 +1,34 @@
-"""Reads classes and boxes out of a model's outputs."""
+"""Reads classes, masks and boxes out of a model's outputs."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ..dtypes import Array
 from ..errors import ArgumentError, ShapeError
-from ..graph import Node, Subgraph
+from ..graph import Subgraph
+
+Names = Mapping[int, str] | None
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "none": lambda values: values,
+    "sigmoid": lambda values: np.exp(-np.logaddexp(0, -values)),
+    "softmax": lambda values: np.exp(values - np.logaddexp.reduce(values, -1, keepdims=True)),
+}
 
 _DETECTOR = "TFLite_Detection_PostProcess"
-_KEEP_MEANING = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
-_SCORING = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC")
-_ROUNDING = 1e-3
+_KEEP_MEANING = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "CAST")
 
 
 class Prediction(NamedTuple):
     index: int  # type: ignore[assignment]  # hides tuple.index
     label: str | None
-    score: float  # the output's real value; in a segmentation, the class's share of the pixels
-    softmax: float | None = None  # given where the scores are logits
+    score: float  # in a segmentation, the class's share of the pixels
 
 
 class Detection(NamedTuple):
@@ -39,38 +45,23 @@ class Detector(NamedTuple):
     """Where a model with TFLite's detection post-processing has its results."""
 
     tensors: tuple[int, ...]  # boxes, classes, scores and count
-    classes: int | None
+    classes: int | None = None
+    threshold: float = 0.0  # the least score of a box
 
 
 def top_classes(
-    scores: Array, top: int = 5, labels: Mapping[int, str] | None = None
+    scores: Array, top: int | None = 5, labels: Names = None, threshold: float | None = None
 ) -> tuple[Prediction, ...]:
-    """The best classes of one sample, from real scores. Any outside 0 to 1 mark all as logits."""
+    """The `top` best classes of one sample, without those that score below `threshold`."""
     if np.squeeze(scores).ndim > 1:
         raise ShapeError(f"Scores of shape {scores.shape} are not one sample's. Pass one row.")
+    if top is not None and top < 0:
+        raise ArgumentError(f"top must be 0 or more, not {top}.")
     values = np.asarray(scores, np.float64).reshape(-1)
-    softmax = None
-    if np.isfinite(values).all() and (np.abs(values - 0.5) > 0.5 + _ROUNDING).any():
-        softmax = np.exp(values - values.max())
-        softmax /= softmax.sum()
-    return tuple(
-        Prediction(
-            i,
-            (labels or {}).get(i),
-            float(values[i]),
-            None if softmax is None else float(softmax[i]),
-        )
-        for i in _best(values, top)
-    )
-
-
-def top_segments(
-    scores: Array, top: int, labels: Mapping[int, str] | None
-) -> tuple[Prediction, ...]:
-    """The classes that win the most pixels, from scores with the classes on the last axis."""
-    winners = scores.argmax(axis=-1).reshape(-1)
-    shares = np.bincount(winners, minlength=scores.shape[-1]) / winners.size
-    return tuple(found for found in top_classes(shares, top, labels) if found.score)
+    order = np.argsort(-values, kind="stable")[:top]
+    if threshold is not None:  # as float32, or a score of 0.7 would miss a threshold of 0.7
+        order = order[values[order].astype(np.float32) >= np.float32(threshold)]
+    return tuple(Prediction(i, (labels or {}).get(i), float(values[i])) for i in order.tolist())
 
 
 def detections(
@@ -79,54 +70,41 @@ def detections(
     scores: Array,
     count: Array,
     *,
-    top: int = 5,
-    labels: Mapping[int, str] | None = None,
+    top: int | None = 5,
+    labels: Names = None,
     size: tuple[int, int] = (1, 1),
+    threshold: float | None = None,
 ) -> tuple[Detection, ...]:
     """The best boxes among TFLite_Detection_PostProcess's outputs, scaled to an image's `size`."""
     corners = boxes.reshape(-1, 4).astype(np.float64) * (size[::-1] * 2)
     found = []
-    for row in _best(scores.reshape(-1)[: int(count.flat[0])], top):
+    for row, _, score in top_classes(scores.flat[: int(count.flat[0])], top, None, threshold):
         index, (y, x, bottom, right) = round(float(classes.flat[row])), corners[row].tolist()
-        label, score = (labels or {}).get(index), float(scores.flat[row])
+        label = (labels or {}).get(index)
         found.append(Detection(index, label, score, x, y, right - x, bottom - y))
     return tuple(found)
 
 
 def find_detector(subgraph: Subgraph) -> Detector | None:
     """Goes by the graph, since converters name and order these outputs in many ways."""
-    outputs = {own: index for index, (_, own) in _sources(subgraph).items()}
+    from flatbuffers import flexbuffers
+
+    outputs = {own: index for index, (_, own) in output_sources(subgraph).items()}
     for node in subgraph.operators:
         if node.name == _DETECTOR and len(node.outputs) == 4 and outputs.keys() >= {*node.outputs}:
-            return Detector(tuple(outputs[index] for index in node.outputs), _classes(node))
+            tensors = tuple(outputs[index] for index in node.outputs)
+            with suppress(LookupError, TypeError, ValueError, struct.error):
+                options = flexbuffers.GetRoot(node.custom_options).AsMap
+                threshold = options["nms_score_threshold"].AsFloat
+                return Detector(tensors, options["num_classes"].AsInt, threshold)
+            return Detector(tensors)
     return None
 
 
-def score_outputs(subgraph: Subgraph) -> set[int]:
-    """The output tensors that a softmax or a sigmoid computes."""
-    return {index for index, (name, _) in _sources(subgraph).items() if name in _SCORING}
-
-
-def _sources(subgraph: Subgraph) -> dict[int, tuple[str, int]]:
+def output_sources(subgraph: Subgraph) -> dict[int, tuple[str, int]]:
     """For each output, the operator that computes its values, and the tensor it puts them in."""
     sources: dict[int, tuple[str, int]] = {}
     for node in subgraph.operators:
         inherited = node.name in _KEEP_MEANING and node.inputs and sources.get(node.inputs[0])
         sources.update((index, inherited or (node.name, index)) for index in node.outputs)
     return {index: sources[index] for index in subgraph.outputs if index in sources}
-
-
-def _classes(detector: Node) -> int | None:
-    from flatbuffers import flexbuffers
-
-    try:
-        return int(flexbuffers.GetRoot(detector.custom_options).AsMap["num_classes"].AsInt)
-    except (LookupError, TypeError, ValueError, struct.error):
-        return None
-
-
-def _best(values: Array, top: int) -> list[int]:
-    if top < 0:
-        raise ArgumentError(f"top must be 0 or more, not {top}.")
-    best: list[int] = np.argsort(-values, kind="stable")[:top].tolist()
-    return best

@@ -1,14 +1,39 @@
-"""Writes outputs to a .npz file."""
+"""Results as data for JSON, and outputs as a .npz file."""
 
 from __future__ import annotations
 
+import math
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from ..quantization import Quantization
 from .running import RunResult
+
+
+def plain_data(value: Any) -> Any:
+    """`value` as the dicts, lists, strings and finite numbers of JSON. Other floats become None."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, (np.ndarray, np.generic)):
+        return plain_data(value.tolist())
+    if isinstance(value, complex):
+        return plain_data([value.real, value.imag])
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Quantization):  # some of its properties suit only one scale
+        value = value._asdict()
+    elif hasattr(value, "as_dict"):
+        value = value.as_dict()
+    elif hasattr(value, "_asdict"):
+        derived = [name for name, item in vars(type(value)).items() if isinstance(item, property)]
+        value = {name: getattr(value, name) for name in (*value._fields, *derived)}
+    if isinstance(value, Mapping):
+        return {str(key): plain_data(item) for key, item in value.items()}
+    return [plain_data(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def save_outputs(results: Sequence[RunResult], path: str | os.PathLike[str]) -> list[str]:
@@ -22,14 +47,13 @@ def save_outputs(results: Sequence[RunResult], path: str | os.PathLike[str]) -> 
     with zipfile.ZipFile(path, "w") as archive:
         for number, result in enumerate(results):
             prefix = f"{number}/" if len(results) > 1 else ""
-            for position, output in enumerate(result.outputs):
-                key = prefix + (output.name if _is_fit(output.name) else f"output_{position}")
-                if key in keys:
+            for position, (name, values, *_) in enumerate(result.outputs):
+                key = prefix + name
+                if key in keys or not _is_fit(name):
                     key = f"{prefix}output_{position}"
                 while key in keys:
                     key += "_"
                 keys[key] = None
-                values = output.values
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
                     np.save(file, values.astype(bytes) if values.dtype == object else values)
     return list(keys)
@@ -37,7 +61,5 @@ def save_outputs(results: Sequence[RunResult], path: str | os.PathLike[str]) -> 
 
 def _is_fit(name: str) -> bool:
     """Whether unpacking the archive would make a file of this name, below the present folder."""
-    parts = name.split("/")
-    return (
-        name.isprintable() and len(name) < 1024 and "\\" not in name and not {"", ".."} & {*parts}
-    )
+    is_plain = name.isprintable() and len(name) < 1024 and "\\" not in name
+    return is_plain and not {"", ".."} & {*name.split("/")}

@@ -8,6 +8,8 @@ from ..interpreter import Interpreter
 from ..model import ModelSource
 from ..runner import Runner, Shapes
 
+ENGINES = ("tflite", "litert")
+
 
 def open_runner(
     model: ModelSource, signature: str | None, shapes: Shapes, **keywords: Any
