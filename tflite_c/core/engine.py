@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
@@ -18,13 +19,25 @@ class XNNPackError(DelegateError):
     """XNNPACK failed on a graph that the default kernels may still run."""
 
 
+class LateShapeError(XNNPackError):
+    """An inference computed a shape that XNNPACK would mishandle."""
+
+
+class XNNPackShare(enum.IntEnum):
+    """Which nodes a session offers to XNNPACK."""
+
+    NONE = 0
+    PLANNED = 1  # those whose shapes are known before an inference
+    ALL = 2
+
+
 class ShapePlan(NamedTuple):
     """Input shapes that a subgraph can take, and what follows from them."""
 
     subgraph: int
     inputs: Mapping[int, Shape]  # by tensor index
     outputs: Mapping[int, Shape]  # those that are known before an inference
-    data_dependent: bool  # whether some shape is known only during one
+    unplanned: frozenset[tuple[int, int]]  # subgraph and node, where shapes are known only then
     terms: Hashable  # the engine's own notes on how it must run them
 
 
@@ -74,8 +87,7 @@ class Engine(Protocol):
     def inner_shapes(self, subgraph: int, shapes: Mapping[int, Shape]) -> Sequence[Shape]:
         """The shape of every tensor. A session cannot tell those inside XNNPACK."""
 
-    def open(self, plans: Sequence[ShapePlan], *, fall_back: bool, profiled: bool) -> Session:
-        """`fall_back` leaves XNNPACK out."""
+    def open(self, plans: Sequence[ShapePlan], share: XNNPackShare, profiled: bool) -> Session: ...
 
     def require_cancellation(self) -> None: ...
 

@@ -9,7 +9,15 @@ from collections.abc import Callable, Mapping
 from ..dtypes import Array, Shape
 from ..errors import CancelledError, FallbackWarning, RunError, RunTimeoutError, StateError
 from .buffers import IOBuffers
-from .engine import AllocatedSubgraph, Engine, Session, ShapePlan, XNNPackError
+from .engine import (
+    AllocatedSubgraph,
+    Engine,
+    LateShapeError,
+    Session,
+    ShapePlan,
+    XNNPackError,
+    XNNPackShare,
+)
 from .process import executors
 
 
@@ -24,8 +32,8 @@ class Executor:
         "_holds_state",
         "_plans",
         "_profiled",
+        "_share",
         "_successor",
-        "_xnnpack_failed",
         "buffers",
         "engine",
         "idle",
@@ -40,7 +48,7 @@ class Executor:
         self._successor = successor
         self._plans: dict[int, ShapePlan] = {}  # of the subgraphs that have been used
         self._holds_state = False  # that only this session has
-        self._xnnpack_failed = False
+        self._share = XNNPackShare.ALL
         self._profiled = False
         executors.add(self)
 
@@ -51,7 +59,7 @@ class Executor:
     def profiled_copy(self) -> Executor:
         """An executor with these shapes and input values, whose sessions have a profiler."""
         copy = Executor(self.engine, self._successor)
-        copy._profiled, copy._xnnpack_failed = True, self._xnnpack_failed
+        copy._profiled, copy._share = True, self._share
         copy._plans = dict(self._plans)
         for index, buffers in self.buffers.items():
             copy.buffers[index].copy_inputs(buffers)
@@ -70,8 +78,8 @@ class Executor:
             self.engine, self._successor, self._plans = engine, None, {}
         if self._holds_state and engine.resize_clears_state:
             self._holds_state = False
-        if self._xnnpack_failed and not self._holds_state:  # it may cope with the new shapes
-            self._xnnpack_failed = False
+        if not (self._share or self._holds_state):  # XNNPACK may cope with the new shapes
+            self._share = XNNPackShare.ALL
             self._discard()
         try:
             buffers.set_shapes(shapes)
@@ -96,7 +104,7 @@ class Executor:
         except RunError as error:
             if not session.uses_xnnpack or self._holds_state:
                 raise
-            self._without_xnnpack(lambda: self.allocate(buffers), error)
+            self._retry_with_less_xnnpack(lambda: self.allocate(buffers), error)
             return self.allocate(buffers)
 
     def session_for(self, buffers: IOBuffers) -> Session:
@@ -114,11 +122,9 @@ class Executor:
             )
         self._discard()
         try:
-            self.session = self.engine.open(
-                list(self._plans.values()), fall_back=self._xnnpack_failed, profiled=self._profiled
-            )
+            self.session = self.engine.open(list(self._plans.values()), self._share, self._profiled)
         except XNNPackError as error:
-            self._without_xnnpack(lambda: self.session_for(buffers), error)
+            self._retry_with_less_xnnpack(lambda: self.session_for(buffers), error)
         assert self.session is not None
         return self.session
 
@@ -146,7 +152,7 @@ class Executor:
     def recover(
         self, buffers: IOBuffers, timeout: float | None = None, *, expired: bool = False
     ) -> None:
-        """After a failed invoke: run it again without XNNPACK if that was the cause, or raise."""
+        """After a failed invoke: run it again with less of XNNPACK if that was the cause, or raise."""
         assert self.session is not None
         error = self.session.failure()
         buffers.forget_results()
@@ -158,7 +164,7 @@ class Executor:
             raise error
         if self._holds_state:
             raise RunError(f"This model is stateful, so pass xnnpack=False for it. {error}")
-        self._without_xnnpack(lambda: self.invoke(buffers, timeout), error)
+        self._retry_with_less_xnnpack(lambda: self.invoke(buffers, timeout), error)
 
     def set_variable(self, buffers: IOBuffers, index: int, stored: Array) -> None:
         self.allocate(buffers).write(index, stored)
@@ -188,16 +194,19 @@ class Executor:
             buffers.unallocate()
         self.session = None
 
-    def _without_xnnpack(self, retry: Callable[[], object], error: BaseException) -> None:
+    def _retry_with_less_xnnpack(self, retry: Callable[[], object], error: BaseException) -> None:
         self._discard()
-        self._xnnpack_failed = True
+        before = self._share
+        is_expected = isinstance(error, LateShapeError) and before is XNNPackShare.ALL
+        self._share = XNNPackShare.PLANNED if is_expected else XNNPackShare.NONE
         try:
             retry()
         except BaseException:  # so XNNPACK was not to blame
-            self._xnnpack_failed = False
+            self._share = before
             self._discard()
             raise
-        _warn_user(f"The default kernels now run this model. {error}")
+        if not is_expected:
+            _warn_user(f"The default kernels now run this model. {error}")
 
 
 def _warn_user(message: str) -> None:

@@ -142,7 +142,7 @@ def test_it(run_python, check):
     run_python(f"from engines.quirks import test_guards; test_guards.{check.__name__}()")
 
 
-def test_an_empty_batch_stays_with_xnnpack():
+def test_an_empty_batch_needs_no_warning():
     net = tfl.Interpreter(behind_a_reshape(resizing.CASES["convolution"]))
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -162,3 +162,15 @@ def test_hours_of_work_in_one_node_are_refused():
     net = tfl.Interpreter(one_node("BATCH_MATMUL", square, square).build())
     with pytest.raises(tfl.ShapeError, match="multiply-adds|cannot have"):
         net.resize(dict.fromkeys(range(2), (46_000, 46_000)))
+
+
+def test_nodes_behind_a_reshape_follow_its_shape_from_call_to_call():
+    model = ModelBuilder()
+    operands = [model.op("NEG", [model.input("x", [6])]), model.input("shape", [2], "int32")]
+    rows = model.op("RESHAPE", operands, model.tensor("rows", [1, 6], signature=[-1, -1]))
+    model.output(model.op("CUMSUM", [rows, model.constant(1)]))
+    net, x = tfl.Interpreter(model.build()), np.arange(6, dtype=np.float32)
+    for shape in (2, 3), (3, 2), (1, 6), (2, 3):
+        np.testing.assert_array_equal(
+            net.run(x, shape)[0], -x.reshape(shape).cumsum(1), strict=True
+        )

@@ -54,10 +54,10 @@ def _convolution(it: Operands) -> str | None:
 
 
 def _depthwise(it: Operands) -> str | None:
-    """The int16 and hybrid kernels go by the option, and the others by the shapes."""
+    """XNNPACK and the int16 and hybrid kernels go by the option, and the rest by the shapes."""
     source, weights = it.element(0), it.element(1)
     multiplier, given = it.node.options.depth_multiplier, it.shape(0)
-    trusts = source is INT16 or it.is_hybrid()
+    trusts = source is INT16 or it.is_hybrid() or given[-1:] != it.input(0).shape[-1:]
     if trusts and given[-1] * multiplier != it.shape(1)[-1]:
         return f"would get shape {given}, which does not fit its depth multiplier {multiplier}"
     return f"would get the empty shape {given}" if 0 in given and weights is INT8 else _channels(it)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.engine import DEFAULT_KERNELS, XNNPACK
 from ...dtypes import BY_C_CODE, Array, Shape
 from ._ffi import ffi
 from .reporter import Reporter, address
@@ -100,6 +101,14 @@ class Context:
         plan = ffi.new("TfLiteIntArray **")
         self._get_plan(self.pointer, plan)
         return integers(plan[0])
+
+    def delegate_name(self, index: int) -> str:
+        """That of the delegate whose partition node `index` is."""
+        pointer = self.node(index)[1].custom_name
+        name: str = ffi.string(pointer).decode(errors="replace") if pointer else ""
+        if name == "TfLiteXNNPackDelegate":
+            return XNNPACK
+        return "delegate" if name in ("", DEFAULT_KERNELS) else name
 
     def dynamic_tensors(self, count: int) -> Iterator[Any]:
         """Those of the first `count` tensors that get their size and memory during an invoke."""

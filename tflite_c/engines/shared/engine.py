@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from ...core.engine import EngineInfo, ShapePlan
+from ...core.engine import EngineInfo, ShapePlan, XNNPackShare
 from ...dtypes import Shape
 from ...errors import ShapeError
 from ...model import Model
@@ -53,12 +53,17 @@ class NativeEngine:
     def inner_shapes(self, subgraph: int, shapes: Mapping[int, Shape]) -> Sequence[Shape]:
         return self._checker.all_shapes(subgraph, shapes)
 
-    def open(self, plans: Sequence[ShapePlan], *, fall_back: bool, profiled: bool) -> NativeSession:
-        settings = self.settings._replace(xnnpack=None) if fall_back else self.settings
-        plans = self._with_unused_entries(plans) if self.is_stateful else plans
+    def open(
+        self, plans: Sequence[ShapePlan], share: XNNPackShare, profiled: bool
+    ) -> NativeSession:
+        if self.is_stateful:  # it cannot start an inference again, with fewer nodes on offer
+            plans, share = self._with_unused_entries(plans), min(share, XNNPackShare.PLANNED)
+        settings, given = self.settings, {plan.subgraph: plan.terms for plan in plans}
+        if share is XNNPackShare.PLANNED:
+            plans = [_without_unplanned(plan) for plan in plans]
         terms: list[Any] = [plan.terms for plan in plans]
-        if fall_back:
-            program = self._program(Kernels.DEFAULT)
+        if share is XNNPackShare.NONE:
+            program, settings = self._program(Kernels.DEFAULT), settings._replace(xnnpack=None)
         else:
             program = self._plain if any(own.plain for own in terms) else self._fastest
         session = self._session_type(program, settings, plans, profiled=profiled)
@@ -67,12 +72,12 @@ class NativeEngine:
             self._repaired = Kernels.ALL
             del self._checker, session
             anew = [self.check(plan.subgraph, plan.inputs) for plan in plans]
-            session = self.open(anew, fall_back=False, profiled=profiled)
-            session.terms = {plan.subgraph: plan.terms for plan in plans}
-            return session
-        session.check_operators()
-        quirks = by_operator(program.quirks, Remedy.REFUSE, Kernels.DEFAULT)
-        session.guards.guard_nodes(program, session.contexts, quirks)
+            session = self.open(anew, share, profiled)
+        else:
+            session.check_operators()
+            quirks = by_operator(program.quirks, Remedy.REFUSE, Kernels.DEFAULT)
+            session.guards.guard_nodes(program, session.contexts, quirks)
+        session.terms = given
         return session
 
     def require_cancellation(self) -> None:
@@ -112,3 +117,8 @@ class NativeEngine:
                     self.check(index, {i: subgraph.tensors[i].shape for i in subgraph.inputs})
                 )
         return found
+
+
+def _without_unplanned(plan: ShapePlan) -> ShapePlan:
+    terms: Any = plan.terms
+    return plan._replace(terms=terms._replace(withheld=terms.withheld | plan.unplanned))

@@ -1,7 +1,7 @@
-"""Applies the quirks that refuse bad operands to a session's real shapes and values.
+"""Checks a session's real shapes and values, where no earlier check can know them.
 
-A guard is a callback in place of a node's own function. Only nodes that the default kernels run
-get one, and it runs in each inference only if it needs values that the inference brings.
+A guard is a callback in place of a node's own function. It runs as the node is prepared, and in
+each inference only if it needs values that the inference brings.
 """
 
 from __future__ import annotations
@@ -10,15 +10,19 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from weakref import proxy
 
+from ...core.conversion import fits
+from ...core.engine import XNNPACK, LateShapeError
 from ...dtypes import Array, Shape
 from ...errors import ShapeError
-from ...graph import Node
+from ...graph import Node, Subgraph, TensorInfo
 from ..quirks import NotKnownYetError, Operands, Quirk
-from .context import COMPUTED_EARLY, DYNAMIC, IN_MODEL_FILE, Context, tensor_values
+from ._ffi import ffi
+from .context import COMPUTED_EARLY, DYNAMIC, IN_MODEL_FILE, Context, integers, tensor_values
 from .program import Program, is_impostor, node_label, other_engine
 from .reporter import Reporter
 
 _NODE_FUNCTION = "TfLiteStatus(TfLiteContext *, TfLiteNode *)"
+_SHAPE_NOT_KNOWN = 9  # TfLiteStatus
 Call = Callable[[], int]
 
 
@@ -77,6 +81,7 @@ class Guards:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._callbacks: dict[tuple[object, int, str], object] = {}
+        self._partitioned: set[Context] = set()
 
     def replace(
         self, context: Context, position: int, name: str, guard: Callable[[Call], int]
@@ -108,7 +113,7 @@ class Guards:
             if node.index in plans[index]:
                 it = LiveOperands(program, context, index, node)
                 before = partial(_check_first, it, quirks[node.name])
-                guard = partial(_late, before, it)
+                guard = partial(_check_running, before, it)
                 late = partial(Guards.replace, proxy(self), context, node.index, "invoke", guard)
                 if unprepared:
                     self.replace(context, node.index, "prepare", before)
@@ -118,13 +123,49 @@ class Guards:
                     after = partial(_check_prepared, it, quirks[node.name], late)
                     self.replace(context, node.index, "prepare", after)
 
+    def guard_reshapes(self, program: Program, contexts: Mapping[int, Context]) -> None:
+        """Newer kernels leave the output of a RESHAPE to a computed shape looking as if it were
+        planned, and may then run the following nodes with an earlier shape. Mark it dynamic."""
+        for index, node in program.nodes_named(["RESHAPE"]):
+            shapes = [program.subgraphs[index].tensors[i] for i in node.inputs[1:]]
+            if index in contexts and not (node.is_custom or all(t.is_constant for t in shapes)):
+                mark = partial(_mark_if_unknown, contexts[index], node.outputs[0])
+                self.replace(contexts[index], node.index, "prepare", mark)
+
+    def guard_partitions(self, context: Context, subgraph: Subgraph) -> None:
+        """For a subgraph whose shapes no earlier check can know. XNNPACK takes whatever comes."""
+        if context in self._partitioned:
+            return
+        self._partitioned.add(context)
+        for position in context.plan():
+            if position >= len(subgraph.operators) and context.delegate_name(position) == XNNPACK:
+                indices = integers(context.node(position)[0].inputs)
+                inputs = [subgraph.tensors[i] for i in indices if 0 <= i < len(subgraph.tensors)]
+                computed = [tensor for tensor in inputs if tensor.data is None]
+                self.replace(context, position, "prepare", partial(_check_late, context, computed))
+
+
+def _mark_if_unknown(context: Context, output: int, call: Call) -> int:
+    status = call()
+    if status == _SHAPE_NOT_KNOWN and (tensor := context.tensor(output)).allocation_type != DYNAMIC:
+        tensor.allocation_type, tensor.data.raw = DYNAMIC, ffi.NULL
+    return status
+
+
+def _check_late(context: Context, inputs: Sequence[TensorInfo], call: Call) -> int:
+    for tensor in inputs:
+        shape, declared = context.shape(tensor.index), tensor.shape_signature
+        if 0 in shape or len(shape) != len(declared) or not fits(shape[-1:], declared[-1:]):
+            raise LateShapeError(f"XNNPACK cannot take shape {shape} for tensor {tensor.index}.")
+    return call()
+
 
 def _check_first(it: LiveOperands, quirks: Sequence[Quirk], call: Call) -> int:
     it.check(quirks)
     return call()
 
 
-def _late(check_first: Callable[[Call], int], it: LiveOperands, call: Call) -> int:
+def _check_running(check_first: Callable[[Call], int], it: LiveOperands, call: Call) -> int:
     it.is_running = True
     return check_first(call)
 

@@ -11,10 +11,11 @@ from typing import Any
 class Handle:
     """A pointer that is freed when its last holder lets go, and before anything it `needs`."""
 
-    __slots__ = ("__weakref__", "holds", "pointer")
+    __slots__ = ("__weakref__", "_needs", "holds", "pointer")
 
     def __init__(self, pointer: Any, free: Callable[[Any], object], *needs: object) -> None:
         self.pointer = pointer
+        self._needs = needs  # at exit, the finalizer lets go of them while a thread may still run
         # Unlike `needs`, this may refer back to the holder without making both immortal.
         self.holds: object = None
         # Unlike __del__ and ffi.gc, this keeps the order inside a reference cycle.

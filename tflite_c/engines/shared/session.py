@@ -57,7 +57,7 @@ class NativeSession(ABC):
         self.reporter = Reporter(self.library.title)
         self.contexts: dict[int, Context] = {}
         self.guards = Guards(self.reporter)
-        self.terms = {plan.subgraph: plan.terms for plan in plans}
+        self.terms: dict[int, Hashable] = {}  # that it serves, by subgraph
         self._plans = plans
         self._profiled = profiled
         self._needs: list[object] = [program, self.reporter, self.guards]
@@ -104,6 +104,9 @@ class NativeSession(ABC):
 
     def allocate(self, plan: ShapePlan, inputs: Mapping[int, Array]) -> NativeSubgraph:
         native = self.subgraph(plan.subgraph)
+        for index in {index for index, _ in plan.unplanned} if self.uses_xnnpack else ():
+            if index in self.contexts:
+                self.guards.guard_partitions(self.contexts[index], self.subgraphs[index])
         native.unbind_outputs()
         self.resize(plan.subgraph, plan.inputs)
         for index, memory in inputs.items():
@@ -189,6 +192,7 @@ class NativeSession(ABC):
         self._host.indices.update((c.pointer, index) for index, c in self.contexts.items())
         self._point_at_constants()
         self._install_operators()
+        self.guards.guard_reshapes(self.program, self.contexts)
         for plan in self._plans:
             for index, shape in plan.inputs.items():
                 if plan.subgraph in self.contexts:
@@ -307,14 +311,6 @@ class NativeSession(ABC):
                 steps[index] = Step(DEFAULT_KERNELS, None, (nodes[index],))
             else:
                 members = tuple(nodes[i] for i in replaced_nodes(context, index, len(nodes)))
-                steps[index] = Step(delegate_name(context, index), partitions, members)
+                steps[index] = Step(context.delegate_name(index), partitions, members)
                 partitions += 1
         return steps
-
-
-def delegate_name(context: Context, index: int) -> str:
-    pointer = context.node(index)[1].custom_name
-    name: str = ffi.string(pointer).decode(errors="replace") if pointer else ""
-    if name == "TfLiteXNNPackDelegate":
-        return XNNPACK
-    return "delegate" if name in ("", DEFAULT_KERNELS) else name

@@ -146,7 +146,12 @@ class ShapeChecker:
             ):
                 terms = terms._replace(plain=True)
         outputs = {index: native.shape(index) for index in known}
-        return ShapePlan(entry, dict(shapes), outputs, data_dependent, terms)
+        unplanned = frozenset(
+            (index, node.origin)
+            for index in (self._called(entry) if is_complete else ())
+            for node in self._program.subgraphs[index].operators[prepared.get(index, 0) :]
+        )
+        return ShapePlan(entry, dict(shapes), outputs, unplanned, terms)
 
     def _find_prepared(self, session: NativeSession, index: int, found: Prepared) -> None:
         """The library stops preparing at the first tensor whose size depends on the data."""
