@@ -27,6 +27,7 @@ Shapes = Mapping[Any, Iterable[int]]  # by input name or position
 Destinations = Array | Sequence[Array] | Mapping[Any, Array]
 
 _ndarray = np.ndarray
+_ALL = slice(None)
 _NO_INPUT = object()
 
 
@@ -82,12 +83,16 @@ class Runner:
                 and out is None
                 and timeout is None
             ):
-                fast.input[...] = first
-                if not fast.invoke():
-                    return self._outputs_type((fast.copy_output(),))
-                buffers = executor.buffers[self._index]
-                executor.recover(buffers)
-                return self._fresh_results(buffers)
+                try:
+                    fast.input[_ALL] = first
+                except ValueError:
+                    pass
+                else:
+                    if not fast.invoke():
+                        return self._outputs_type((fast.copy_output(),))
+                    buffers = executor.buffers[self._index]
+                    executor.recover(buffers)
+                    return self._fresh_results(buffers)
             return self._run(executor, () if first is _NO_INPUT else (first, *more), out, timeout)
         finally:
             executor.idle = True

@@ -16,7 +16,7 @@ from ..dtypes import RESOURCE, STRING, VARIANT, Array, Shape
 from ..errors import ShapeError
 from ..graph import Subgraph, TensorInfo
 from ..graph.source import aligned_bytes
-from .engine import AllocatedSubgraph, Session, ShapePlan
+from .engine import AllocatedSubgraph, Bytes, Session, ShapePlan
 
 _NOTHING = np.empty(0)
 
@@ -32,7 +32,7 @@ class FastPath:
     def close(self) -> None:
         self.dtype: np.dtype[Any] | None = None
         self.shape: Shape = ()
-        self.input: Array = _NOTHING
+        self.input: Bytes = _NOTHING
         self.invoke: Callable[[], int] = int
         self.copy_output: Callable[[], Array] = _NOTHING.copy
 
@@ -66,11 +66,11 @@ class IOBuffers:
 
     def open_fast_path(self, path: FastPath, source: int, result: int) -> None:
         """Fill `path` for as long as `quick_invoke` holds, if these tensors allow it."""
-        if self.quick_invoke and source in self.inputs:
+        if self.native and self.quick_invoke and source in self.inputs:
             self._fast_paths.append(path)
-            path.input, path.shape = self.inputs[source], self.shapes[source]
+            path.input, path.shape = self.native.bytes_of(source), self.shapes[source]
             path.invoke, path.copy_output = self.quick_invoke, self.copiers[result]
-            path.dtype = path.input.dtype
+            path.dtype = self.inputs[source].dtype
 
     def copy_in(self, indices: Sequence[int], values: Sequence[Any]) -> bool:
         """Set inputs from arrays that need no conversion. If any does, set none, and say so."""

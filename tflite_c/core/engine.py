@@ -121,6 +121,11 @@ class Session(Protocol):
         """Only a session that was opened as `profiled` has one."""
 
 
+class Bytes(Protocol):
+    def __setitem__(self, where: slice, values: Array, /) -> None:
+        """Raises ValueError unless the array is contiguous."""
+
+
 class AllocatedSubgraph(Protocol):
     """A subgraph that is ready to run. Tensors go by index."""
 
@@ -131,6 +136,9 @@ class AllocatedSubgraph(Protocol):
 
     def bind(self, index: int, memory: Array) -> None:
         """Have an input or a fixed output live in NumPy's memory."""
+
+    def bytes_of(self, index: int) -> Bytes:
+        """The memory of a bound tensor. It fills in half of NumPy's time for a small array."""
 
     def shape(self, index: int) -> Shape: ...
 

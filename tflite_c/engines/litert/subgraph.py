@@ -73,7 +73,7 @@ class LiteRtSubgraph(NativeSubgraph):
             cancelled[0] = 0
             return run()  # type: ignore[no-any-return]
 
-        self.invoke = invoke
+        self._invoke_graph = invoke
 
     def allocate(self) -> int:
         status: int = self._allocate()

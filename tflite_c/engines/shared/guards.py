@@ -10,14 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from weakref import proxy
 
-from ...core.conversion import fits
-from ...core.engine import XNNPACK, LateShapeError
 from ...dtypes import Array, Shape
 from ...errors import ShapeError
-from ...graph import Node, Subgraph, TensorInfo
+from ...graph import Node
 from ..quirks import NotKnownYetError, Operands, Quirk
 from ._ffi import ffi
-from .context import COMPUTED_EARLY, DYNAMIC, IN_MODEL_FILE, Context, integers, tensor_values
+from .context import COMPUTED_EARLY, DYNAMIC, IN_MODEL_FILE, Context, tensor_values
 from .program import Program, is_impostor, node_label, other_engine
 from .reporter import Reporter
 
@@ -81,7 +79,6 @@ class Guards:
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
         self._callbacks: dict[tuple[object, int, str], object] = {}
-        self._partitioned: set[Context] = set()
 
     def replace(
         self, context: Context, position: int, name: str, guard: Callable[[Call], int]
@@ -132,32 +129,12 @@ class Guards:
                 mark = partial(_mark_if_unknown, contexts[index], node.outputs[0])
                 self.replace(contexts[index], node.index, "prepare", mark)
 
-    def guard_partitions(self, context: Context, subgraph: Subgraph) -> None:
-        """For a subgraph whose shapes no earlier check can know. XNNPACK takes whatever comes."""
-        if context in self._partitioned:
-            return
-        self._partitioned.add(context)
-        for position in context.plan():
-            if position >= len(subgraph.operators) and context.delegate_name(position) == XNNPACK:
-                indices = integers(context.node(position)[0].inputs)
-                inputs = [subgraph.tensors[i] for i in indices if 0 <= i < len(subgraph.tensors)]
-                computed = [tensor for tensor in inputs if tensor.data is None]
-                self.replace(context, position, "prepare", partial(_check_late, context, computed))
-
 
 def _mark_if_unknown(context: Context, output: int, call: Call) -> int:
     status = call()
     if status == _SHAPE_NOT_KNOWN and (tensor := context.tensor(output)).allocation_type != DYNAMIC:
         tensor.allocation_type, tensor.data.raw = DYNAMIC, ffi.NULL
     return status
-
-
-def _check_late(context: Context, inputs: Sequence[TensorInfo], call: Call) -> int:
-    for tensor in inputs:
-        shape, declared = context.shape(tensor.index), tensor.shape_signature
-        if 0 in shape or len(shape) != len(declared) or not fits(shape[-1:], declared[-1:]):
-            raise LateShapeError(f"XNNPACK cannot take shape {shape} for tensor {tensor.index}.")
-    return call()
 
 
 def _check_first(it: LiveOperands, quirks: Sequence[Quirk], call: Call) -> int:

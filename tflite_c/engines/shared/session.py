@@ -63,6 +63,7 @@ class NativeSession(ABC):
         self._needs: list[object] = [program, self.reporter, self.guards]
         self._host = Host(program.subgraphs)
         self._applying = ""  # the delegate's name, while one is applied
+        self._late: set[int] = set()  # the subgraphs whose partitions are guarded
         self._callable: dict[int, NativeSubgraph] = {}
         self._shapes: dict[tuple[int, int], Shape | None] = {}  # of inputs that were resized
         self.handle = self._create(self._delegates())
@@ -104,9 +105,12 @@ class NativeSession(ABC):
 
     def allocate(self, plan: ShapePlan, inputs: Mapping[int, Array]) -> NativeSubgraph:
         native = self.subgraph(plan.subgraph)
-        for index in {index for index, _ in plan.unplanned} if self.uses_xnnpack else ():
-            if index in self.contexts:
-                self.guards.guard_partitions(self.contexts[index], self.subgraphs[index])
+        if plan.unplanned and self.uses_xnnpack:
+            from .late_shapes import guard_partitions
+
+            for index in {index for index, _ in plan.unplanned} & self.contexts.keys() - self._late:
+                guard_partitions(self.guards, self.contexts[index], self.subgraphs[index])
+                self._late.add(index)
         native.unbind_outputs()
         self.resize(plan.subgraph, plan.inputs)
         for index, memory in inputs.items():
@@ -115,7 +119,8 @@ class NativeSession(ABC):
             raise self.kernel_error() or self.reporter.error("The model could not be prepared.")
         self.reporter.check(0, "")
         native.check_output_types()
-        if self.uses_xnnpack and plan.outputs and not native.dynamic_types():
+        native.finish_allocation(may_be_direct=not (self._profiled or self.settings.delegates))
+        if self.uses_xnnpack and native.is_static:
             for index, shape in plan.outputs.items():
                 if (found := native.shape(index)) != shape:
                     raise XNNPackError(f"XNNPACK gave tensor {index} shape {found}, not {shape}.")

@@ -21,7 +21,7 @@ from ...graph import Node
 from ...graph.calls import calling_nodes
 from ...graph.checks.tensors import LARGE
 from ..quirks import Kernels, Quirk, Remedy, by_operator
-from .context import ARENA, DYNAMIC
+from .context import ARENA, DYNAMIC, Context
 from .guards import LiveOperands
 from .program import NodeSet, Program, is_impostor
 from .session import NativeSession, Terms
@@ -128,6 +128,7 @@ class ShapeChecker:
         prepared: Prepared = {}
         if is_complete:
             self._find_prepared(session, entry, prepared)
+            prepared = {i: count for i, count in prepared.items() if count or i == entry}
         is_regular = True
         for index, count in prepared.items():
             is_regular &= self._check(session, index, count)
@@ -160,10 +161,19 @@ class ShapeChecker:
         stops = (at for at, node in enumerate(nodes) if not dynamic.isdisjoint(node.outputs))
         found[index] = next(stops, len(nodes)) if dynamic else len(nodes)
         for node in self._callers.get(index, ()):
-            for callee in node.called_subgraphs if node.index < found[index] else ():
-                # One that has several callers keeps only the shapes of the last.
-                if self._calls[callee] == 1 and callee in session.contexts:
+            for callee in set(node.called_subgraphs) & session.contexts.keys():
+                if node.index >= found[index] or not self._has_own_shapes(context, node, callee):
+                    found[callee] = 0
+                elif callee not in found:
                     self._find_prepared(session, callee, found)
+
+    def _has_own_shapes(self, context: Context, caller: Node, index: int) -> bool:
+        """A subgraph with several callers keeps only the last one's, so all must agree."""
+        callee = self._program.subgraphs[index]
+        pairs = zip(caller.inputs[::-1], callee.inputs[::-1], strict=False)
+        return self._calls[index] == 1 or all(
+            context.shape(outer) == callee.tensors[inner].shape for outer, inner in pairs
+        )
 
     def _check(self, session: NativeSession, index: int, count: int) -> bool:
         """Refuse what the kernels have let pass. Returns whether the shapes are regular: none is
@@ -233,6 +243,10 @@ class ShapeChecker:
         for index, position in self._always_rigid:
             if index in called:
                 yield index, subgraphs[index].operators[position]
+        # XNNPACK takes slices past the end without a word, and no one else would see the shapes.
+        for index, node in self._program.nodes_named(["SLICE"]):
+            if index in called and node.index >= prepared.get(index, 0):
+                yield index, node
         for index, count in () if is_regular else prepared.items():
             yield from ((index, node) for node in subgraphs[index].operators[:count])
 

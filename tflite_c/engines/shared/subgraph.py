@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-from ...core.engine import Allocation
+from ...core.engine import XNNPACK, Allocation, Bytes
 from ...dtypes import RESOURCE, Array, Shape
 from ...errors import ModelError
 from ...graph import Subgraph
@@ -20,6 +21,7 @@ class NativeSubgraph(ABC):
     """All but allocating and invoking goes through the context, alike on both engines."""
 
     invoke: Callable[[], int]
+    _invoke_graph: Callable[[], int]  # the library's own way
 
     def __init__(
         self, library: Library, interpreter: Handle, context: Context, subgraph: Subgraph
@@ -30,7 +32,7 @@ class NativeSubgraph(ABC):
         self._library = library
         self._interpreter = interpreter
         self._bound: dict[int, Any] = {}
-        self._is_static = False
+        self.is_static = False
         self._waits_for_handles = False
 
     @abstractmethod
@@ -48,6 +50,10 @@ class NativeSubgraph(ABC):
         pointer = self._bound[index] = ffi.from_buffer(memory)
         tensor.allocation_type, tensor.data.raw, tensor.bytes = CUSTOM, pointer, memory.nbytes
 
+    def bytes_of(self, index: int) -> Bytes:
+        memory: Bytes = ffi.buffer(self._bound[index])
+        return memory
+
     def unbind_outputs(self) -> None:
         """Hand them back to the library, which may then give them any size."""
         for index in self._bound.keys() - set(self.subgraph.inputs):
@@ -55,14 +61,25 @@ class NativeSubgraph(ABC):
             tensor.allocation_type, tensor.data.raw = ARENA, ffi.NULL
             del self._bound[index]
 
+    def finish_allocation(self, *, may_be_direct: bool) -> None:
+        """Where XNNPACK has the whole graph, call its kernel directly. The library would only add
+        its own cost for each call, which on libLiteRt is more than a small model's work."""
+        types, plan = self.dynamic_types(), self.context.plan()
+        self.is_static = not types
+        # A variable's handle only puts off the planning until the first invoke.
+        self._waits_for_handles = types == {RESOURCE.c_code}
+        self.invoke = self._invoke_graph
+        is_whole = len(plan) == 1 and plan[0] >= len(self.subgraph.operators)
+        if may_be_direct and is_whole and self.is_static:
+            node, registration = self.context.node(plan[0])
+            if self.context.delegate_name(plan[0]) == XNNPACK:
+                self.invoke = partial(registration.invoke, self.context.pointer, node)
+
     def fixed_outputs(self, *, has_run: bool) -> Mapping[int, Shape]:
-        if not has_run:
-            types = self.dynamic_types()
-            # A variable's handle only puts off the planning until the first invoke.
-            self._is_static, self._waits_for_handles = not types, types == {RESOURCE.c_code}
-        elif self._waits_for_handles:
-            self._is_static = self.dynamic_types() == {RESOURCE.c_code}
-        if not self._is_static:
+        is_static = self.is_static
+        if has_run and self._waits_for_handles:
+            is_static = self.dynamic_types() == {RESOURCE.c_code}
+        if not is_static:
             return {}
         tensors, context = self.subgraph.tensors, self.context
         return {

@@ -136,7 +136,7 @@ class _FirstSubgraph(NativeSubgraph):
         super().__init__(*parts)
         lib, pointer = self._library.lib, self._interpreter.pointer
         self._allocate = partial(lib.TfLiteInterpreterAllocateTensors, pointer)
-        self.invoke = partial(lib.TfLiteInterpreterInvoke, pointer)
+        self._invoke_graph = partial(lib.TfLiteInterpreterInvoke, pointer)
 
     def allocate(self) -> int:
         status: int = self._allocate()
@@ -171,7 +171,7 @@ class _SignatureSubgraph(_FirstSubgraph):
         self._runner = Handle(runner, lib.TfLiteSignatureRunnerDelete, interpreter)
         self._input_names = {index: name.encode() for name, index in signature.inputs.items()}
         self._allocate = partial(lib.TfLiteSignatureRunnerAllocateTensors, runner)
-        self.invoke = partial(lib.TfLiteSignatureRunnerInvoke, runner)
+        self._invoke_graph = partial(lib.TfLiteSignatureRunnerInvoke, runner)
 
     def _resize(self, index: int, *shape: Any) -> Any:
         resize = self._library.lib.TfLiteSignatureRunnerResizeInputTensor
