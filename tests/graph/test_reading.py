@@ -155,7 +155,7 @@ def test_public_models_read_as_in_the_generated_schema(data_dir):
 
 @pytest.mark.parametrize("filled", [False, True])
 def test_every_options_table_reads_as_in_the_generated_schema(monkeypatch, filled):
-    monkeypatch.setattr("tflite_c.graph.reading.check_model", lambda *_: None)
+    monkeypatch.setattr("tflite_c.graph.reading.check_model", lambda *_: [])
     model = ModelBuilder()
     for code in filter(operator_spec, range(len(NAMES))):
         kinds = options_layout(operator_spec(code).options_tag).kinds

@@ -10,16 +10,23 @@ from .reading import Graph
 from .structure import Node, TensorInfo
 
 _RECURRENT = ("LSTM", "RNN", "SVDF")
+# How the names end of all operators that may cost more than the elements that they touch.
+MULTIPLYING = ("CONV", "CONV_2D", "CONV_3D", "3D_TRANSPOSE", "CONNECTED", "MATMUL", *_RECURRENT)
 
 
 def estimate_cost(graph: Graph, subgraph: int = 0) -> int:
     """Multiply-adds plus elements touched, at the stored shapes. A loop counts as one pass."""
     costs: dict[int, int] = {}
+    by_kind: dict[int, int] = {}
 
     def cost(index: int) -> int:
         if index not in costs:
             tensors, nodes = graph.subgraphs[index].tensors, graph.subgraphs[index].operators
-            costs[index] = sum(node_cost(node, tensors) for node in nodes) + sum(
+            kinds = graph.node_kinds[index]
+            for kind, node in dict(zip(kinds, nodes, strict=True)).items():
+                if kind not in by_kind:
+                    by_kind[kind] = node_cost(node, tensors)
+            costs[index] = sum(map(by_kind.__getitem__, kinds)) + sum(
                 cost(callee)
                 for node in calling_nodes(nodes)
                 if node.name != "CALL_ONCE"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from operator import attrgetter
 
@@ -58,7 +59,10 @@ class Graph:
         self.flatbuffer_end = reader.extent
         require_flatbuffer_size(reader.extent, "The model's flatbuffer has")
         is_external = EXTERNAL_WEIGHTS in unsupported
-        check_model(self.subgraphs, self.signatures, tensors, nodes, is_external)
+        kinds = check_model(self.subgraphs, self.signatures, tensors, nodes, is_external)
+        # Layers repeat, so these answer many questions without a look at every tensor and node.
+        self.sample_tensors = [tensors.tensors[row] for row in tensors.samples]  # one of each kind
+        self.node_kinds = split(kinds, nodes.counts)  # by subgraph; equal for nodes that are alike
 
     def __repr__(self) -> str:
         return f"<Graph of {self.data.size:,} bytes, {len(self.subgraphs)} subgraphs>"
@@ -87,23 +91,20 @@ class Graph:
     @cached_property
     def has_resources(self) -> bool:
         """Whether the model has resource variables or hash tables."""
-        return any(
-            tensor.element is RESOURCE for subgraph in self.subgraphs for tensor in subgraph.tensors
-        ) or any(
-            node.name in ("VAR_HANDLE", "ASSIGN_VARIABLE", "HASHTABLE")
-            for subgraph in self.subgraphs
-            for node in subgraph.operators
+        return any(tensor.element is RESOURCE for tensor in self.sample_tensors) or self._has_node(
+            {"VAR_HANDLE", "ASSIGN_VARIABLE", "HASHTABLE"}, lambda: range(len(self.subgraphs))
         )
 
     @cached_property
     def is_stateful(self) -> bool:
         """Whether one inference can change the result of the next."""
-        return any(
-            tensor.is_variable for subgraph in self.subgraphs for tensor in subgraph.tensors
-        ) or any(
-            node.name in _STATE_CHANGERS
-            for index in reachable(self.subgraphs, self.entries, skip="CALL_ONCE")
-            for node in self.subgraphs[index].operators
+        return any(tensor.is_variable for tensor in self.sample_tensors) or self._has_node(
+            _STATE_CHANGERS, lambda: reachable(self.subgraphs, self.entries, skip="CALL_ONCE")
+        )
+
+    def _has_node(self, names: set[str], subgraphs: Callable[[], Iterable[int]]) -> bool:
+        return any(name in names for name, _, _ in self.operator_codes) and any(
+            node.name in names for index in subgraphs() for node in self.subgraphs[index].operators
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap as mapping
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -18,10 +19,15 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
 ALIGNMENT = 64
 PADDING = 64  # XNNPACK's kernels and our Reader may read a little past the end of a tensor
 _HEAD_BYTES = 4096
+_MAPPED_BYTES = 2**18
 
 
 def aligned_bytes(size: int, *, zeroed: bool = True) -> Array:
     """Bytes aligned and padded for the library. Large ones take memory only once written."""
+    if zeroed and size >= _MAPPED_BYTES:  # calloc may write its zeros, but a mapping never does
+        with contextlib.suppress(OSError, OverflowError):
+            pages = mapping.mmap(-1, size + PADDING, access=mapping.ACCESS_COPY)
+            return np.frombuffer(pages, np.uint8, size)
     block = (np.zeros if zeroed else np.empty)(size + ALIGNMENT + PADDING, np.uint8)
     start = -block.ctypes.data % ALIGNMENT
     return block[start : start + size]
@@ -162,25 +168,25 @@ def _load_member(file: Any, subject: str, name: str | None, mmap: bool) -> Array
 
 
 def _map(file: Any) -> Array:
-    import mmap
-
     size = file.seek(0, os.SEEK_END)
-    if -size % mmap.PAGESIZE >= PADDING:  # the rest of the last page is the padding
-        return np.frombuffer(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ), np.uint8)
+    if -size % mapping.PAGESIZE >= PADDING:  # the rest of the last page is the padding
+        return np.frombuffer(
+            mapping.mmap(file.fileno(), size, access=mapping.ACCESS_READ), np.uint8
+        )
     if os.name == "nt":
         file.seek(0)
         return aligned_copy(np.fromfile(file, np.uint8))
     # Python cannot map past a file's end, so lay the file over a longer, empty mapping.
     import ctypes
 
-    region = mmap.mmap(-1, size + PADDING, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    region = mapping.mmap(-1, size + PADDING, mapping.MAP_PRIVATE, mapping.PROT_READ)
     data = np.frombuffer(region, np.uint8, size)
     call, map_fixed = ctypes.CDLL(None, use_errno=True).mmap, 0x10
     call.restype = ctypes.c_void_p
     call.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
     address = data.ctypes.data
     if (
-        call(address, size, mmap.PROT_READ, mmap.MAP_SHARED | map_fixed, file.fileno(), 0)
+        call(address, size, mapping.PROT_READ, mapping.MAP_SHARED | map_fixed, file.fileno(), 0)
         != address
     ):
         raise OSError(os.strerror(ctypes.get_errno()))

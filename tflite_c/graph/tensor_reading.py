@@ -84,6 +84,7 @@ class TensorTable(NamedTuple):
     tensors: list[TensorInfo]
     counts: Array  # by subgraph
     kinds: Array  # the row of the first tensor of the same kind
+    samples: list[int]  # those first rows
     has_value: Array  # whether it is a constant or a variable
     odd_scales: list[int]  # the rows that have a scale that is negative or not finite
 
@@ -139,11 +140,13 @@ class TensorReader:
         )
         kinds = np.array(first_equals(zip(traits, shapes, signatures, strict=True)), np.int64)
         is_loose = np.zeros(kinds.size, bool)
-        for row in (kinds == np.arange(kinds.size)).nonzero()[0].tolist():
+        samples = (kinds == np.arange(kinds.size)).nonzero()[0].tolist()
+        for row in samples:
             is_loose[row] = _tightened(tensors[row]) is not tensors[row]
         for row in is_loose[kinds].nonzero()[0].tolist():
             tensors[row] = _tightened(tensors[row])
-        return TensorTable(tensors, counts, kinds, (sizes > 0) | is_variable, quantized.odd_scales)
+        has_value = (sizes > 0) | is_variable
+        return TensorTable(tensors, counts, kinds, samples, has_value, quantized.odd_scales)
 
     def _elements(self, codes: list[int]) -> list[ElementType]:
         newer = {code: _newer_element(code) for code in set(codes) - BY_SCHEMA_CODE.keys()}

@@ -29,16 +29,18 @@ def check_model(
     tensors: TensorTable,
     nodes: NodeTable,
     external_weights: bool,
-) -> None:
+) -> list[int]:
+    """Returns each node's kind, which is the row of the first node like it."""
     flow = Dataflow(subgraphs, tensors, nodes)
-    for row in (tensors.kinds == np.arange(tensors.kinds.size)).nonzero()[0].tolist():
+    node_kinds = flow.node_kinds()
+    for row in tensors.samples:
         subgraph, tensor = flow.tensor(row)
         if problem := tensor_problem(tensor, subgraph.tensors):
             raise fault(subgraph, tensor, problem)
     for row in dict(zip(nodes.kinds.tolist(), range(nodes.kinds.size), strict=True)).values():
         if problem := options_problem(nodes.nodes[row].options):
             raise fault(*flow.node(row), problem)
-    for row in flow.distinct_nodes():
+    for row in dict.fromkeys(node_kinds):
         subgraph, node = flow.node(row)
         if problem := kernel_problem(node, subgraph.tensors):
             raise fault(subgraph, node, problem)
@@ -52,6 +54,7 @@ def check_model(
     callers = list(map(flow.node, is_caller.take(nodes.codes, mode="clip").nonzero()[0].tolist()))
     _check_signatures(subgraphs, signatures)
     _check_calls(subgraphs, callers, {0, *(entry.subgraph for entry in signatures.values())})
+    return node_kinds
 
 
 def _check_calls(

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...dtypes import Array
 from ...errors import ModelError
-from ..flatbuffer import damaged, records
+from ..flatbuffer import damaged, first_equals, records
 from ..node_reading import NodeTable, Operands
 from ..structure import Node, Subgraph, TensorInfo
 from ..tensor_reading import TensorTable
@@ -51,8 +51,8 @@ class Dataflow:
     def node(self, row: int) -> tuple[Subgraph, Node]:
         return self._subgraphs[self._node_owners.item(row)], self._nodes.nodes[row]
 
-    def distinct_nodes(self) -> list[int]:
-        """One node for each combination of operator, options and kinds of operands."""
+    def node_kinds(self) -> list[int]:
+        """For each node, the first with the same operator, options and kinds of operands."""
         nodes, kinds = self._nodes, np.append(self._tensors.kinds, -1)
         rows = np.arange(nodes.kinds.size)
         columns = [nodes.kinds]
@@ -63,7 +63,7 @@ class Dataflow:
             listed = np.append(kinds[uses.tensors], -1)
             found = listed.take(counts.cumsum() - counts + slots, mode="clip")
             columns += [np.where(counts > most, -rows - 1, counts), *(found * (slots < counts))]
-        return sorted(dict(zip(records(*columns), rows.tolist(), strict=True)).values())
+        return first_equals(records(*columns))
 
     def readers(self, tensor_rows: list[int]) -> dict[int, list[Node]]:
         found: dict[int, list[Node]] = {row: [] for row in tensor_rows}
