@@ -56,6 +56,8 @@ class Quirk(NamedTuple):
     operators: tuple[str, ...]
     condition: Callable[[Operands], object]
     remedy: Remedy | Callable[[Site], None]
+    # What some tensor of the file must be like. It spares other models a look at every node.
+    needs_tensor: Callable[[TensorInfo], object] | None = None
 
 
 class NotKnownYetError(Exception):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib import import_module
+from operator import attrgetter
 
 from ...dtypes import INT8, INT16
 from ...graph.operators import NAMES
@@ -22,6 +23,7 @@ def rewrite_by(module: str, function: str) -> Callable[[Site], None]:
 
 IN_FLOAT = rewrite_by("floats", "run_in_float")
 _INLINE = rewrite_by("composites", "inline_composite")
+IN_BLOCKS = attrgetter("blockwise")
 _TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")
 
 
@@ -68,8 +70,16 @@ _OTHERS = tuple(name for name in NAMES if name not in _TAKE_BLOCKS)
 _COMPOSITE = ("STABLEHLO_COMPOSITE",)
 _MATMUL = ("BATCH_MATMUL",)
 QUIRKS = (
-    Quirk("blockwise", tflite_before(2, 20), Kernels.ALL, _TAKE_BLOCKS, _has_blocks, IN_FLOAT),
-    Quirk("blockwise", BOTH, Kernels.ALL, _OTHERS, _has_blocks, IN_FLOAT),
+    Quirk(
+        "blockwise",
+        tflite_before(2, 20),
+        Kernels.ALL,
+        _TAKE_BLOCKS,
+        _has_blocks,
+        IN_FLOAT,
+        IN_BLOCKS,
+    ),
+    Quirk("blockwise", BOTH, Kernels.ALL, _OTHERS, _has_blocks, IN_FLOAT, IN_BLOCKS),
     Quirk("composites", OLD, Kernels.ALL, _COMPOSITE, _is_unknown, _INLINE),
     Quirk("composites", BOTH, Kernels.ALL, _COMPOSITE, _passes_values_through, _INLINE),
     Quirk(

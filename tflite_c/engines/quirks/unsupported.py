@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from ...dtypes import FLOAT8_E4M3FN, FLOAT8_E5M2, INT2, UINT4
+from ...graph import TensorInfo
 from ...graph.operators import NAMES
 from .quirk import OLD, Kernels, Operands, Quirk, Remedy, tflite_before
 
 _NEW_TYPES = (INT2, UINT4, FLOAT8_E4M3FN, FLOAT8_E5M2)
 
 
+def _is_new(tensor: TensorInfo) -> bool:
+    return tensor.element in _NEW_TYPES
+
+
 def _has_new_type(it: Operands) -> str | None:
-    found = (tensor.element for tensor in it.all_tensors() if tensor.element in _NEW_TYPES)
+    found = (tensor.element for tensor in it.all_tensors() if _is_new(tensor))
     return next((f"has {element} tensors" for element in found), None)
 
 
@@ -23,7 +28,7 @@ def _has_channel_scales(it: Operands) -> str | None:
 
 
 QUIRKS = (
-    Quirk("new_types", OLD, Kernels.ALL, NAMES, _has_new_type, Remedy.OTHER_ENGINE),
+    Quirk("new_types", OLD, Kernels.ALL, NAMES, _has_new_type, Remedy.OTHER_ENGINE, _is_new),
     Quirk(
         "dense_channel_scales",
         tflite_before(2, 17),

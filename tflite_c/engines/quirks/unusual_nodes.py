@@ -10,7 +10,7 @@ from ...graph.checks.types import COMPARISONS
 from ...graph.rules import Site
 from ...quantization import Quantization
 from .quirk import BOTH, OLD, Kernels, Operands, Quirk, Remedy
-from .repairs import IN_FLOAT
+from .repairs import IN_BLOCKS, IN_FLOAT
 
 _NARROW = (INT8, UINT8, INT16)
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -102,7 +102,7 @@ QUIRKS = (
     Quirk("plain_comparisons", BOTH, _ALL, _COMPARE, _compares_plain_bytes, _compare_as_int32),
     Quirk("coarse_comparisons", BOTH, _ALL, _COMPARE, _compares_coarse_steps, IN_FLOAT),
     Quirk("depthwise_bias", BOTH, _ALL, ("DEPTHWISE_CONV_2D",), _lacks_bias, _add_zero_bias),
-    Quirk("blockwise", BOTH, _ALL, _TAKE_BLOCKS, _has_unusual_blocks, IN_FLOAT),
-    Quirk("blockwise", OLD, _ALL, _TAKE_BLOCKS, _has_block_shape, IN_FLOAT),
+    Quirk("blockwise", BOTH, _ALL, _TAKE_BLOCKS, _has_unusual_blocks, IN_FLOAT, IN_BLOCKS),
+    Quirk("blockwise", OLD, _ALL, _TAKE_BLOCKS, _has_block_shape, IN_FLOAT, IN_BLOCKS),
     Quirk("quant_spec", OLD, _ALL, _DENSE, _has_own_arithmetic, Remedy.OTHER_ENGINE),
 )

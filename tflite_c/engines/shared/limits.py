@@ -11,7 +11,7 @@ from ...dtypes import Shape
 from ...errors import ShapeError
 from ...graph import Node, Subgraph
 from ...graph.checks.tensors import LARGE, MAX_ELEMENTS, STALE_FACTOR
-from ...graph.cost import node_cost
+from ...graph.cost import MULTIPLYING, node_cost
 from .context import ARENA, Context
 from .guards import LiveOperands
 from .program import Program
@@ -56,6 +56,8 @@ def _size_problem(shape: Shape, declared: Shape, read: int) -> str | None:
 
 
 def _cost(node: Node, subgraph: Subgraph, shapes: list[Shape]) -> int:
+    if not node.name.endswith(MULTIPLYING):  # the limit on elements bounds its work
+        return 0
     operands = (index for index in (*node.inputs, *node.outputs) if index >= 0)
     tensors = {index: subgraph.tensors[index] for index in operands}
     resized = {

@@ -44,7 +44,11 @@ class Program:
             )
         self.graph = graph
         self.library = library
-        self.quirks = quirks_of(library.engine, library.version)
+        self.quirks = tuple(
+            quirk
+            for quirk in quirks_of(library.engine, library.version)
+            if quirk.needs_tensor is None or any(map(quirk.needs_tensor, graph.sample_tensors))
+        )
         self.plans: dict[Hashable, Any] = {}  # see shape_check.py
         self.native: Any = None  # the engine's own handle to it, once there is a session
         self._has_operator = has_operator

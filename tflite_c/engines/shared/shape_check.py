@@ -212,21 +212,27 @@ class ShapeChecker:
     ) -> Terms:
         """A rigid node is one whose shapes XNNPACK must know when it takes it, and for good."""
         withheld, is_resized = set(), False
+        rigid: dict[int, list[Node]] = {}
         for index, node in self._rigid_nodes(entry, prepared, is_regular=is_regular):
-            tensors, shape_of = (
-                self._program.subgraphs[index].tensors,
-                session.contexts[index].shape,
-            )
-            used = [tensors[i] for i in (*node.inputs, *node.outputs) if i >= 0]
-            if (
-                node.index >= prepared.get(index, 0)
-                or any(0 in shape_of(tensor.index) for tensor in used)
+            rigid.setdefault(index, []).append(node)
+        for index, nodes in rigid.items():
+            tensors, count = self._program.subgraphs[index].tensors, prepared.get(index, 0)
+            used = {i for node in nodes if node.index < count for i in node.inputs + node.outputs}
+            unfit, resized = set(), set()
+            for tensor in (tensors[i] for i in used - {-1}):
+                shape = tensor.shape
+                if tensor.data is None:
+                    shape = session.contexts[index].shape(tensor.index)
                 # A new session would lose the state.
-                or (self._is_stateful and any(-1 in tensor.shape_signature for tensor in used))
-            ):
-                withheld.add((index, node.origin))
-            elif not is_resized:
-                is_resized = any(shape_of(t.index) != t.shape for t in used if t.data is None)
+                if 0 in shape or (self._is_stateful and -1 in tensor.shape_signature):
+                    unfit.add(tensor.index)
+                elif shape != tensor.shape:
+                    resized.add(tensor.index)
+            for node in nodes:
+                if node.index >= count or not unfit.isdisjoint(node.inputs + node.outputs):
+                    withheld.add((index, node.origin))
+                elif not resized.isdisjoint(node.inputs + node.outputs):
+                    is_resized = True
         shapes = [
             (index, tensor.index, shape)
             for index in (prepared if is_resized else ())
