@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +14,7 @@ from ..dtypes import Array, ElementType, Shape
 from ..errors import ArgumentError
 from ..quantization import Quantization
 from .operators import CUSTOM
+from .schema import options_layout
 
 if TYPE_CHECKING:
     from .sparsity import Sparsity
@@ -192,6 +194,12 @@ class Options(Mapping[str, Any]):
             raise AttributeError(f"These options have no field {name!r}.")
         return self._values[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
+    def get(self, name: str, default: Any = None, /) -> Any:  # Mapping's own is slow
+        return self._values.get(name, default)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
 
@@ -208,6 +216,12 @@ class Options(Mapping[str, Any]):
 
 
 NO_OPTIONS = Options(0, {})
+
+
+@cache
+def _subgraph_fields(tag: int) -> list[str]:
+    names = options_layout(tag).kinds
+    return [name for name in names if "subgraph" in name or name == "called_computations"]
 
 
 class Node:
@@ -263,11 +277,11 @@ class Node:
     @property
     def called_subgraphs(self) -> tuple[int, ...]:
         """The subgraphs that this node runs, in the order of its options."""
-        called: list[int] = []
-        for name, value in self.options._values.items():
-            if "subgraph" in name or name == "called_computations":
-                called += value if isinstance(value, tuple) else [value]
-        return tuple(called)
+        values = self.options._values
+        called: tuple[int, ...] = ()
+        for name in _subgraph_fields(self.options.tag) if values else ():
+            called += values[name] if isinstance(values[name], tuple) else (values[name],)
+        return called
 
     def replace(self, **changes: Any) -> Node:
         """A copy with other constructor arguments."""
