@@ -15,6 +15,9 @@ from support import compat_models as models
 from support.builders import ModelBuilder
 from tflite_c.compat import Interpreter, InterpreterWithCustomOps, OpResolverType, load_delegate
 from tflite_c.compat.errors import IntermediateError
+from tflite_c.engines.litert.library import is_bundled
+
+pytestmark = pytest.mark.usefixtures("engine")
 
 X = np.array([[1, 2]], np.float32)
 
@@ -56,6 +59,21 @@ def test_a_path_content_and_threads_give_the_core_result(digits_path):
         np.testing.assert_allclose(
             net.get_tensor(net.get_output_details()[0]["index"]), expected, 1e-4
         )
+
+
+def test_reference_kernels_run_whichever_engine_the_environment_names():
+    if not is_bundled():
+        pytest.skip("this platform has no libLiteRt")
+    net = ready(models.chain(), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    assert frame(net, X, 3, 1) == [[[8, 16]], [[2, 4]]]
+    assert [node["op_name"] for node in net._get_ops_details()] == ["ADD"] * 3
+
+
+def test_results_outlast_a_call_of_another_signature():
+    net = Interpreter(model_content=models.two_signatures())
+    net.get_signature_runner("add")(a=X, b=X)
+    net.get_signature_runner("square")(x=np.ones((), np.int32))
+    assert net.get_tensor(3).tolist() == [[2, 4]]
 
 
 def test_one_thread_by_default(inferences):
@@ -272,7 +290,6 @@ def test_preserve_all_tensors_serves_a_stateful_model():
 @pytest.mark.parametrize(
     ("keyword", "value", "named"),
     [
-        ("experimental_op_resolver_type", OpResolverType.BUILTIN_REF, "reference kernels"),
         ("experimental_disable_delegate_clustering", True, "clustering"),
         ("experimental_disable_delegate_node_fusion", True, "fusion"),
         ("experimental_force_delegate_node_profiling", True, "profiling"),

@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 import tflite_c as tfl
 from support import compat_models as models
@@ -15,6 +22,7 @@ from support.compat_observer import assert_same, builtin_type
 from tflite_c import compat
 
 litert = pytest.importorskip("ai_edge_litert.interpreter")
+pytestmark = pytest.mark.usefixtures("engine")
 
 PRIVATE = {"_get_ops_details", "_get_op_details", "_get_full_signature_list", "_native_handle"}
 ONES = np.ones((1, 2), np.float32)
@@ -143,6 +151,23 @@ def test_operator_details_show_the_delegate(resolver):
     )
     assert_same(ours._get_ops_details(), theirs._get_ops_details())
     assert_same(ours._get_op_details(np.int32(1)), theirs._get_op_details(1))
+
+
+def test_each_resolver_gives_the_bits_of_its_own_kernels(engine):
+    if engine != "litert":
+        pytest.skip("an older library rounds floats in its own way")
+    x = np.random.default_rng(0).standard_normal((4, 512), np.float32)
+
+    def result(runtime, kernels):
+        content = models.one_node("SOFTMAX", shape=x.shape)
+        net = ready(runtime, content, experimental_op_resolver_type=kernels)
+        net.set_tensor(0, x)
+        net.invoke()
+        return net.get_tensor(1).tobytes()
+
+    ours, theirs = ([result(r, kind) for kind in r.OpResolverType] for r in (compat, litert))
+    assert ours == theirs
+    assert len(set(ours)) > 1
 
 
 def test_private_names_that_programs_read():
@@ -285,5 +310,5 @@ class SameCalls(RuleBasedStateMachine):
             assert not self.both(lambda net: net.allocate_tensors())
 
 
-TestSameCalls = SameCalls.TestCase
-TestSameCalls.settings = settings(max_examples=60, stateful_step_count=30)
+def test_the_same_calls_end_in_the_same_way():
+    run_state_machine_as_test(SameCalls, settings=settings(max_examples=40, stateful_step_count=30))

@@ -11,6 +11,8 @@ from support import compat_models as models
 from support.builders import ModelBuilder
 from tflite_c.compat import Interpreter
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 X = np.ones((20_000, 2), np.float32)
 
 

@@ -28,7 +28,7 @@ posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signa
 
 
 @pytest.fixture
-def run(run_python, digits_path):
+def run(run_python, digits_path, engine):
     return lambda code: run_python(PRELUDE + textwrap.dedent(code), digits_path, timeout=60)
 
 
@@ -55,6 +55,8 @@ def test_a_busy_pool_works_in_a_forked_child(run, threads):
 def test_ctrl_c_loses_no_worker(run):
     run("""
         signal.signal(signal.SIGALRM, signal.default_int_handler)
+        # Python drops a Ctrl-C that lands in a finalizer, so press it again.
+        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 0.001)
         with tfl.Pool(sys.argv[1], 2) as pool:
             use(pool)
             calls = [
@@ -68,6 +70,8 @@ def test_ctrl_c_loses_no_worker(run):
                     calls[turn % 3]()
                 except KeyboardInterrupt:
                     pass
+                except RuntimeError as error:  # what Python's Thread.start can turn it into
+                    assert isinstance(error.__context__, KeyboardInterrupt)
             use(pool)
         assert_no_threads()
         assert all(worker.idle for worker in pool._workers.all)

@@ -14,6 +14,8 @@ import pytest
 import tflite_c as tfl
 from support.builders import ModelBuilder
 
+pytestmark = pytest.mark.usefixtures("engine")
+
 IMAGES = np.random.default_rng(0).random((200, 8, 8, 1), np.float32)
 
 
@@ -24,7 +26,7 @@ def expected(digits_path):
 
 
 @pytest.fixture
-def pool(digits_path):
+def pool(digits_path, engine):
     with tfl.Pool(digits_path, 2) as pool:
         yield pool
 

@@ -7,6 +7,7 @@ Each model gets a process, since some kill Google's runtimes, and a pickle unles
 
 import importlib
 import multiprocessing
+import os
 import pickle
 import subprocess
 import sys
@@ -60,7 +61,9 @@ def save(module, folder, path):
 def collect(python, module, folder, paths):
     """Each path's notes, or None where it killed the process."""
     command = [python, __file__, module, folder, *paths]
-    subprocess.run(command, capture_output=True, timeout=600, check=True)
+    search = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(search)}
+    subprocess.run(command, capture_output=True, timeout=600, check=True, env=variables)
     files = {path: result_file(folder, path) for path in paths}
     return {p: pickle.loads(f.read_bytes()) if f.exists() else None for p, f in files.items()}
 

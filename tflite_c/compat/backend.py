@@ -135,6 +135,9 @@ class Backend:
     def _allocate(self, entry: Entry) -> None:
         if self.net is None:
             self.net = self._build(self._wanted, entry.shapes if entry is self.main else None)
+        for other in self.entries:  # the interpreter may start afresh for this one's shapes
+            if other is not entry and other.allocated:
+                other.save_results()
         runner, index = entry.runner, entry.subgraph.index
         if runner is None:
             keys = (key for key, s in self.model.signatures.items() if s.subgraph == index)

@@ -174,7 +174,7 @@ class Entry:
         return bool(self.lent)
 
     def save_results(self) -> None:
-        """Keep the outputs readable through a reset."""
+        """Keep the outputs readable after the runner has lost them."""
         if self._saved[0] != self.inferences:
             tensors = [self.subgraph.tensors[index] for index in self.readable - self.shapes.keys()]
             values = {t.index: self.read(t) for t in tensors if has_values(t) and not t.is_variable}

@@ -28,7 +28,7 @@ class OpResolverType(enum.Enum):
 
     AUTO = 0  # XNNPACK, and the default kernels for the rest
     BUILTIN = 1  # the same
-    BUILTIN_REF = 2  # the reference kernels, which the C API lacks
+    BUILTIN_REF = 2  # the reference kernels, which are slow and plain
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3  # the default kernels alone
 
 
@@ -63,6 +63,8 @@ class Interpreter:
             "xnnpack": _xnnpack(
                 experimental_op_resolver_type, experimental_default_delegate_latest_features
             ),
+            "reference_kernels": experimental_op_resolver_type is OpResolverType.BUILTIN_REF,
+            "optimize": "exact",  # programs may depend on every bit of an integer result
             "threads": as_threads(num_threads),
             "delegates": tuple(experimental_delegates or ()),
         }
@@ -236,11 +238,6 @@ def _xnnpack(resolver: object, latest_features: bool) -> bool | XNNPack:
     if not isinstance(resolver, OpResolverType):
         raise ArgumentError(
             f"Unrecognized passed in op resolver type: {resolver}. Pass an OpResolverType."
-        )
-    if resolver is OpResolverType.BUILTIN_REF:
-        raise UnsupportedError(
-            "The C API has no reference kernels, which BUILTIN_REF asks for. "
-            "BUILTIN_WITHOUT_DEFAULT_DELEGATES gives the default kernels without XNNPACK."
         )
     if latest_features:
         return XNNPack(latest_operators=True, subgraph_reshaping=True)

@@ -21,7 +21,7 @@ _VALUES, _INDICES = (FLOAT32,), (FLOAT32, INT32)
 
 
 class Window(NamedTuple):
-    """TfLiteTransposeConvParams is the first three of these, and TfLitePoolParams the first six."""
+    """TfLiteTransposeConvParams is the first three of these, and TfLitePoolParams all six."""
 
     padding: int
     stride_width: int
@@ -29,7 +29,6 @@ class Window(NamedTuple):
     width: int = 1
     height: int = 1
     activation: int = 0
-    odd_padding: bool = False  # MediaPipe's unpooling takes any, and XNNPACK's does not
 
 
 class _MediaPipeOperator(Operator):
@@ -41,8 +40,7 @@ class _MediaPipeOperator(Operator):
     def decode_options(self, data: bytes) -> Window:
         size = 4 * self._fields
         window = Window(*struct.unpack(f"<{self._fields}i", data[:size].ljust(size, b"\0")))
-        window = window._replace(odd_padding=window.padding not in (SAME, VALID))
-        if min(window[1:5]) < 1 or (window.odd_padding and self._pads):
+        if min(window[1:5]) < 1 or (self._pads and window.padding not in (SAME, VALID)):
             raise ModelError(f"{self.name} has invalid options: {window}. Convert it again.")
         return window
 
