@@ -41,7 +41,8 @@ def _last_axis(it: Operands) -> str | None:
 
 def _matrices(it: Operands) -> str | None:
     given = it.shape(0)
-    if 0 in given and it.element(0) is INT16:
+    summed = given[-2:][:1] if it.node.options.adj_x else ()  # the result would stay unwritten
+    if 0 in summed or (0 in given and it.element(0) is INT16):
         return f"would get the empty shape {given}"
     return _channels(it)
 

@@ -14,13 +14,11 @@ from ...dtypes import Array, Shape
 from ...errors import ShapeError
 from ...graph import Node
 from ..quirks import NotKnownYetError, Operands, Quirk
-from ._ffi import ffi
 from .context import COMPUTED_EARLY, DYNAMIC, IN_MODEL_FILE, Context, tensor_values
 from .program import Program, is_impostor, node_label, other_engine
 from .reporter import Reporter
 
 _NODE_FUNCTION = "TfLiteStatus(TfLiteContext *, TfLiteNode *)"
-_SHAPE_NOT_KNOWN = 9  # TfLiteStatus
 Call = Callable[[], int]
 
 
@@ -119,22 +117,6 @@ class Guards:
                 else:
                     after = partial(_check_prepared, it, quirks[node.name], late)
                     self.replace(context, node.index, "prepare", after)
-
-    def guard_reshapes(self, program: Program, contexts: Mapping[int, Context]) -> None:
-        """Newer kernels leave the output of a RESHAPE to a computed shape looking as if it were
-        planned, and may then run the following nodes with an earlier shape. Mark it dynamic."""
-        for index, node in program.nodes_named(["RESHAPE"]):
-            shapes = [program.subgraphs[index].tensors[i] for i in node.inputs[1:]]
-            if index in contexts and not (node.is_custom or all(t.is_constant for t in shapes)):
-                mark = partial(_mark_if_unknown, contexts[index], node.outputs[0])
-                self.replace(contexts[index], node.index, "prepare", mark)
-
-
-def _mark_if_unknown(context: Context, output: int, call: Call) -> int:
-    status = call()
-    if status == _SHAPE_NOT_KNOWN and (tensor := context.tensor(output)).allocation_type != DYNAMIC:
-        tensor.allocation_type, tensor.data.raw = DYNAMIC, ffi.NULL
-    return status
 
 
 def _check_first(it: LiveOperands, quirks: Sequence[Quirk], call: Call) -> int:

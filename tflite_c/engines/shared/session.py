@@ -13,6 +13,7 @@ from ...errors import CancelledError, DelegateError, ModelError, RunError, Shape
 from ...graph import Node, TensorInfo, missing_operators_error
 from ..quirks import Kernels, Remedy, by_operator
 from ._ffi import ffi
+from .computed_shapes import guard_shape_arithmetic
 from .context import Context, ContextCollector, replaced_nodes
 from .guards import Guards
 from .handle import Handle
@@ -116,7 +117,9 @@ class NativeSession(ABC):
         for index, memory in inputs.items():
             native.bind(index, memory)
         if native.allocate():
-            raise self.kernel_error() or self.reporter.error("The model could not be prepared.")
+            kind = XNNPackError if self.uses_xnnpack else ShapeError
+            summary = f"The model cannot be prepared with the shapes {[*plan.inputs.values()]}."
+            raise self.kernel_error() or self.reporter.error(summary, kind)
         self.reporter.check(0, "")
         native.check_output_types()
         native.finish_allocation(may_be_direct=not (self._profiled or self.settings.delegates))
@@ -197,7 +200,7 @@ class NativeSession(ABC):
         self._host.indices.update((c.pointer, index) for index, c in self.contexts.items())
         self._point_at_constants()
         self._install_operators()
-        self.guards.guard_reshapes(self.program, self.contexts)
+        guard_shape_arithmetic(self.guards, self.program, self.contexts)
         for plan in self._plans:
             for index, shape in plan.inputs.items():
                 if plan.subgraph in self.contexts:

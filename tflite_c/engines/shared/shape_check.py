@@ -9,6 +9,7 @@ from __future__ import annotations
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -23,11 +24,13 @@ from ...graph.checks.tensors import LARGE
 from ..quirks import Kernels, Quirk, Remedy, by_operator
 from .context import ARENA, DYNAMIC, Context
 from .guards import LiveOperands
+from .known_lengths import KnownLengths
 from .program import NodeSet, Program, is_impostor
 from .session import NativeSession, Terms
 from .settings import Settings
 
 _MOST_PLANS = 1024
+_ORDINARY = Terms()
 # Those that the library prepares along with their caller.
 _PREPARING_CALLERS = ("WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE")
 Prepared = dict[int, int]  # by subgraph: how many of its nodes have their output shapes
@@ -50,6 +53,7 @@ class ShapeChecker:
         self._spare: NativeSession | None = None
         self._refusals = by_operator(program.quirks, Remedy.REFUSE)
         self._checked: dict[int, list[tuple[Node, list[Quirk]]]] = {}
+        self._lengths: dict[int, KnownLengths] = {}
         self._ranks: dict[int, Array] = {}
         self._is_stateful = program.graph.is_stateful or settings.has_stateful_plugin
         operators = tuple(map(weakref.ref, settings.operators))
@@ -61,16 +65,30 @@ class ShapeChecker:
         plans, key = self._program.plans, (subgraph, tuple(shapes.items()), self._key)
         plan: ShapePlan | None = plans.get(key)
         if plan is None:
-            session, is_complete = self._allocated(subgraph, shapes)
-            plan = self._read_plan(session, subgraph, shapes, is_complete=is_complete)
-            tensors = self._program.subgraphs[subgraph].tensors
-            # Most models are never resized. One that is tends to be resized again.
-            is_resized = any(shape != tensors[index].shape for index, shape in shapes.items())
-            if is_resized and is_complete and plan.terms == Terms():
-                self._spare = session
+            lengths = self._lengths.get(subgraph)
+            if lengths and lengths.vouches_for(shapes):
+                return ShapePlan(subgraph, shapes, {}, frozenset(), _ORDINARY)
+            plan = self._full_check(subgraph, shapes)
             if len(plans) >= _MOST_PLANS:
                 plans.clear()
             plans[key] = plan
+        return plan
+
+    def _full_check(self, subgraph: int, shapes: Mapping[int, Shape]) -> ShapePlan:
+        session, is_complete = self._allocated(subgraph, shapes)
+        plan = self._read_plan(session, subgraph, shapes, is_complete=is_complete)
+        own = self._program.subgraphs[subgraph]
+        # Most models are never resized. One that is tends to be resized again.
+        is_resized = any(shape != own.tensors[index].shape for index, shape in shapes.items())
+        if is_resized and is_complete and plan.terms == _ORDINARY:
+            self._spare = session
+            if not (plan.unplanned or self._is_stateful):
+                lengths = self._lengths.setdefault(subgraph, KnownLengths(own))
+                smallest = lengths.smallest_like(shapes)
+                lengths.add(shapes)
+                if smallest:
+                    with suppress(ShapeError):
+                        self._full_check(subgraph, smallest)
         return plan
 
     def all_shapes(self, subgraph: int, shapes: Mapping[int, Shape]) -> list[Shape]:
@@ -133,7 +151,7 @@ class ShapeChecker:
         for index, count in prepared.items():
             is_regular &= self._check(session, index, count)
         known = native.subgraph.outputs if is_complete and not data_dependent else ()
-        terms = Terms()
+        terms = _ORDINARY
         if self._settings.xnnpack is not None:
             is_foreseen = all(
                 fits(shape, native.subgraph.tensors[index].shape_signature)
