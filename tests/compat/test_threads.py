@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -63,19 +64,17 @@ def test_reading_during_inferences_raises_in_neither_thread(content, index, expe
 
 
 def test_a_second_invoke_is_refused_since_the_two_would_share_their_inputs():
-    net, waiting = ready(models.chain()), threading.Event()
+    net = ready(models.chain())
 
-    class Announcing(list):
-        def __bool__(self):
-            waiting.set()
-            return False
+    def inference_beside_another():
+        second = other.submit(net.invoke)
+        while len(net._turns.queue) < 2:
+            time.sleep(0.001)
+        net._backend.invoke(net._main)
+        return second
 
     with ThreadPoolExecutor(1) as other:
-        with net._turns.lock:
-            net._turns.waiters = Announcing()
-            second = other.submit(net.invoke)
-            assert waiting.wait(30)
-            net.invoke()
+        second = net._turns.call(inference_beside_another)
         with pytest.raises(RuntimeError, match="Another call"):
             second.result()
     net.invoke()

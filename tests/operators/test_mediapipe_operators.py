@@ -167,10 +167,11 @@ def test_of_equal_values_the_leftmost_wins_and_then_the_topmost(xnnpack):
     assert result.reshape(2, 4).tolist() == [[0, 0, 0, 2], [1, 0, 0, 0]]
 
 
-def test_an_unpooling_that_xnnpack_declines_gets_indices_that_it_can_read():
+@pytest.mark.parametrize("padding", [0, SAME])
+def test_an_unpooling_that_xnnpack_declines_gets_indices_that_it_can_read(padding):
     model, x = ModelBuilder(), values((1, 4, 4, 2))
     pooled = add_pool(model, x.shape, SAME, (2, 2), (2, 2))
-    model.output(add_unpool(model, *pooled, (2, 2), padding=0))
+    model.output(add_unpool(model, *pooled, (2, 2), padding=padding))
     expected = unpool_by_loop(*pool_by_loop(x, SAME, (2, 2), (2, 2)), (2, 2))
     np.testing.assert_array_equal(tfl.Interpreter(model.build()).run(x)[0], expected)
 

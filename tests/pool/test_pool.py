@@ -112,6 +112,20 @@ def test_dynamic_shapes():
             pool.run_batch(ragged, ragged)
 
 
+def test_mixed_lengths_on_workers_that_may_each_change_engine(engine):
+    m, rng = ModelBuilder(), np.random.default_rng(0)
+    weights, x = rng.random((3, 4), np.float32), m.input("x", [1, 4], signature=[-1, 4])
+    m.output(m.op("FULLY_CONNECTED", [x, m.constant(weights), -1], [1, 3]))
+    samples = [rng.random((length, 4), np.float32) for length in rng.integers(1, 4, 300)]
+    with pytest.MonkeyPatch.context() as patch:
+        if engine == "tflite":  # where "auto" starts such a model
+            patch.delenv("TFLITE_C_ENGINE")
+        with tfl.Pool(m.build(), 3) as pool, ThreadPoolExecutor(3) as threads:
+            for results in (threads.map(pool.run, samples), pool.map(samples)):
+                for sample, (result,) in zip(samples, results, strict=True):
+                    assert_close(result, sample @ weights.T)
+
+
 def test_strings():
     with tfl.Pool(lookup([b"a", b"b\0"], "string")) as pool:
         assert pool.run_batch([1, 0, 1])[0].tolist() == [b"b\0", b"a", b"b\0"]

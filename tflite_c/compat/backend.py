@@ -160,12 +160,7 @@ class Backend:
 
     def _inputs(self) -> dict[int, Array]:
         """A copy of what the main subgraph's inputs hold."""
-        runner, slots = self.main.runner, self.main.slots
-        assert runner is not None
-        return {
-            index: slots[index].copy() if index in slots else runner.tensor(index).numpy()
-            for index in self.main.shapes
-        }
+        return {index: self.main.tensor(index).numpy() for index in self.main.shapes}
 
     def _record_last_inference(self) -> None:
         if self.main.inputs_intact and self._record[0] != self.main.inferences:

@@ -22,7 +22,7 @@ class TensorDescription:
     """Works out once what never changes. Callers may alter what they get, so they get copies."""
 
     def __init__(self, subgraph: Subgraph, info: TensorInfo, *, one_zero_point: bool) -> None:
-        self._info = info
+        self._info, self._name = info, info.name
         self._dtype = _scalar_type(info)
         self._scales, self._zero_points = np.empty(0, np.float32), np.empty(0, np.int32)
         self._per_tensor, self._axis, self._block_size = (0.0, 0), 0, 0
@@ -42,7 +42,7 @@ class TensorDescription:
     def details(self, shape: Shape) -> Details:
         info = self._info
         return {
-            "name": info.name,
+            "name": self._name,
             "index": info.index,
             "shape": np.array(shape, np.int32),
             "shape_signature": np.array(shape_signature(info, shape), np.int32),

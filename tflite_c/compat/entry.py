@@ -13,6 +13,7 @@ from ..dtypes import RESOURCE, STRING, VARIANT, Array, Shape
 from ..errors import ArgumentError, RunError, UnsupportedError
 from ..graph import Subgraph, TensorInfo
 from ..runner import Runner
+from ..tensor import Tensor
 from .arguments import as_index, as_integer, as_shape, as_value, check_strict
 from .details import Details, Operator, TensorDescription, list_operators, shape_signature
 
@@ -35,17 +36,24 @@ class Entry:
         self._saved: tuple[int, dict[int, Array]] = (0, {})
         self._one_zero_point = one_zero_point
         self._descriptions: dict[int, TensorDescription] = {}
+        self._tensors: dict[int, Tensor] = {}  # the runner's, which are slow to make
         self._operators: list[Operator] | None = None
 
     def info(self, index: Any) -> TensorInfo:
         return self.subgraph.tensors[as_index(index, len(self.subgraph.tensors), "tensor")]
+
+    def tensor(self, index: int) -> Tensor:
+        if index not in self._tensors:
+            assert self.runner is not None
+            self._tensors[index] = self.runner.tensor(index)
+        return self._tensors[index]
 
     def shape(self, info: TensorInfo) -> Shape:
         if info.index in self.shapes:
             return self.shapes[info.index]
         if self.runner is None or info.is_constant:
             return info.shape
-        return self.runner.tensor(info.index).shape
+        return self.tensor(info.index).shape
 
     def details(self, index: int) -> Details:
         info = self.subgraph.tensors[index]
@@ -91,8 +99,9 @@ class Entry:
         """Go on with `runner`, which has the wanted shapes."""
         # Asking for a shape allocates, if the runner has put that off.
         outputs = {tensor.index: tensor.shape for tensor in runner.outputs}
-        inputs = [runner.tensor(index) for index in self.shapes]
-        self.slots = {t.index: t.view() for t in inputs if t.info.element.plain}
+        self.slots = {t.index: t.view() for t in runner.inputs if t.info.element.plain}
+        if runner is not self.runner:
+            self._tensors = {}
         self.readers = {}
         self.readable = {*self.subgraph.outputs, *outputs}
         self.runner, self.allocated, self.run = runner, True, None
@@ -118,10 +127,9 @@ class Entry:
             raise ArgumentError(
                 "Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first"
             )
-        assert self.runner is not None
         if info.index in self.shapes or info.is_variable:
             self.inputs_intact = False
-            self.runner.tensor(info.index).set(array)
+            self.tensor(info.index).set(array)
         elif info.index in self.readable and not info.is_constant:
             self.view(info)[...] = array
         else:
@@ -143,7 +151,7 @@ class Entry:
         """A copy of a tensor that is not hidden."""
         if info.is_constant and (info.index not in self.shapes or self.runner is None):
             return _stored_values(info)
-        runner = self._runner_with_memory(info)
+        self._check_memory(info)
         if not self.inferences and info.index not in self.shapes and not info.is_variable:
             if info.index in self.lent:
                 return self.view(info).copy()
@@ -151,14 +159,15 @@ class Entry:
         inference, saved = self._saved
         if inference == self.inferences and info.index in saved:
             return saved[info.index].copy()
-        return runner.tensor(info.index).numpy()
+        return self.tensor(info.index).numpy()
 
     def view(self, info: TensorInfo) -> Array:
         """The memory of an input or a readable tensor. Others have a read-only copy."""
         in_place = info.index in self.shapes or (info.index in self.readable and info.data is None)
         if not (in_place and info.element.plain):
             return read_only(self.read(info))
-        view = self._runner_with_memory(info).tensor(info.index).view()
+        self._check_memory(info)
+        view = self.tensor(info.index).view()
         if info.index not in self.lent or self.lent[info.index][0] is not view:
             # Slices of this array have it as their base, so `has_borrowers` sees them too.
             self.lent[info.index] = view, np.asarray(view.data)
@@ -182,16 +191,14 @@ class Entry:
 
     def _lacks_memory(self, info: TensorInfo) -> bool:
         return self.runner is None or (
-            info.index in self.shapes
-            and self.runner.tensor(info.index).shape != self.shapes[info.index]
+            info.index in self.shapes and self.tensor(info.index).shape != self.shapes[info.index]
         )
 
-    def _runner_with_memory(self, info: TensorInfo) -> Runner:
-        if self.runner is None or self._lacks_memory(info):
+    def _check_memory(self, info: TensorInfo) -> None:
+        if self._lacks_memory(info):
             raise ArgumentError("Tensor data is null. Run allocate_tensors() first")
         if not has_values(info):
             raise ArgumentError(f"Tensor data is null: a {info.element} has no value to read.")
-        return self.runner
 
 
 def has_values(info: TensorInfo) -> bool:

@@ -113,31 +113,32 @@ class Interpreter:
     def invoke(self) -> None:
         """Run the model. Other threads run meanwhile."""
         main, turns = self._main, self._turns
-        inferences = main.inferences
-        if turns.waiters:
-            turns.give_way()
-        with turns.lock:
-            if main.inferences > inferences:  # on the inputs that this thread had set
-                raise BusyError(
-                    "Another call was using this interpreter. "
-                    "Give each thread an Interpreter of its own, or share a tflite_c.Pool."
-                )
-            run = main.run
-            if run is None:
-                self._backend.invoke(main)
-            else:  # the same, without the call that would cost a tenth of a small inference
-                run()
-                main.inferences += 1
-                main.inputs_intact = True
+        if not turns.queue:  # `turns.call`, without the calls that would double a small inference
+            try:
+                del turns.idle
+            except AttributeError:
+                pass
+            else:
+                try:
+                    run = main.run
+                    if run is None:
+                        self._backend.invoke(main)
+                    else:
+                        run()
+                        main.inferences += 1
+                        main.inputs_intact = True
+                    return
+                finally:
+                    turns.idle = True
+        turns.call(self._invoke_after_waiting, main.inferences)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Any:
         """A copy of a tensor's values, an intermediate one's included."""
-        try:
-            copy = self._main.readers.get(tensor_index) if subgraph_index == 0 else None
-        except TypeError:
-            copy = None
-        if copy is not None:
-            values = copy()
+        readers = self._main.readers
+        if type(tensor_index) is not int:
+            tensor_index = as_integer(tensor_index)
+        if tensor_index in readers and subgraph_index == 0:
+            values = readers[tensor_index]()
             return values if values.ndim else values[()]
         entry = self._backend.entry(subgraph_index)
         return unwrapped(self._turns.call(self._backend.read, entry, entry.info(tensor_index)))
@@ -211,6 +212,14 @@ class Interpreter:
 
     def _get_op_details(self, op_index: int) -> Details:
         return self._backend.operator_details(op_index)
+
+    def _invoke_after_waiting(self, inferences: int) -> None:
+        if self._main.inferences > inferences:  # which may have replaced this thread's inputs
+            raise BusyError(
+                "Another call was using this interpreter. "
+                "Give each thread an Interpreter of its own, or share a tflite_c.Pool."
+            )
+        self._backend.invoke(self._main)
 
     def _native_handle(self) -> NoReturn:
         raise UnsupportedError(

@@ -43,37 +43,13 @@ class SignatureRunner:
 
     def __call__(self, /, **kwargs: Any) -> dict[str, Any]:
         """Resize to the inputs, given by name, and run. Returns the outputs by name."""
-        entry, inputs = self._entry, self._inputs
+        inputs = self._inputs
         if len(kwargs) != len(inputs):
             raise ArgumentError(
                 "Invalid number of inputs provided for running a SignatureDef, expected "
                 f"{len(inputs)} vs provided {len(kwargs)}. The inputs are {list(inputs)}."
             )
-        turns = self._backend.turns
-        if turns.waiters:
-            turns.give_way()
-        with turns.lock:
-            entry.inputs_intact = False
-            for name, value in kwargs.items():
-                slot = entry.slots.get(inputs.get(name, -1))
-                if (
-                    slot is None
-                    or type(value) is not _ndarray
-                    or value.dtype is not slot.dtype
-                    or value.shape != slot.shape
-                ):
-                    self._resize_and_write(kwargs)
-                    break
-                slot[...] = value
-            if not entry.allocated:
-                self._resize_and_write(kwargs)
-            self._backend.invoke(entry)
-            results = {}
-            for name, index in self._outputs:
-                copy = entry.readers.get(index)
-                values = copy() if copy else self._backend.read(entry, entry.info(index))
-                results[name] = values if values.ndim else unwrapped(values)
-            return results
+        return self._backend.turns.call(self._run, kwargs)
 
     def get_input_details(self) -> dict[str, Details]:
         return self._details(self._inputs)
@@ -83,6 +59,30 @@ class SignatureRunner:
 
     def _details(self, tensors: dict[str, int]) -> dict[str, Details]:
         return dict(zip(tensors, self._backend.details(self._entry, tensors.values()), strict=True))
+
+    def _run(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        entry, inputs = self._entry, self._inputs
+        entry.inputs_intact = False
+        for name, value in kwargs.items():
+            slot = entry.slots.get(inputs.get(name, -1))
+            if (
+                slot is None
+                or type(value) is not _ndarray
+                or value.dtype is not slot.dtype
+                or value.shape != slot.shape
+            ):
+                self._resize_and_write(kwargs)
+                break
+            slot[...] = value
+        if not entry.allocated:
+            self._resize_and_write(kwargs)
+        self._backend.invoke(entry)
+        results = {}
+        for name, index in self._outputs:
+            copy = entry.readers.get(index)
+            values = copy() if copy else self._backend.read(entry, entry.info(index))
+            results[name] = values if values.ndim else unwrapped(values)
+        return results
 
     def _resize_and_write(self, values: dict[str, Any]) -> None:
         for name, value in values.items():

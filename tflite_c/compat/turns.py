@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -11,40 +10,51 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_SECONDS_FOR_A_WAITER_TO_WAKE = 2e-4
+_SECONDS_BETWEEN_LOOKS = 2e-4
 
 _instances: weakref.WeakSet[Turns] = weakref.WeakSet()
 
 
 class Turns:
-    """A lock that a loop of inferences cannot keep to itself."""
+    """A turn is taken by deleting `idle`, which costs less than a lock and is safe from Ctrl-C.
 
-    __slots__ = ("__weakref__", "lock", "waiters")
+    `invoke` does that by itself while the `queue` is empty. Otherwise it joins the queue, so that a
+    loop of inferences cannot keep other threads out.
+    """
+
+    __slots__ = ("__weakref__", "idle", "queue")
 
     def __init__(self) -> None:
         self.reset()
         _instances.add(self)
 
     def reset(self) -> None:
-        self.lock = threading.RLock()
-        self.waiters: list[None] = []  # append and pop are atomic, as += is not
+        self.idle = True
+        self.queue: list[object] = []
 
     def call(self, work: Callable[..., T], *arguments: Any) -> T:
-        self.waiters.append(None)
+        queue, ticket = self.queue, object()
         try:
-            with self.lock:
-                return work(*arguments)
+            queue.append(ticket)
+            while True:
+                if queue[0] is ticket:
+                    try:
+                        del self.idle
+                    except AttributeError:
+                        pass
+                    else:
+                        try:
+                            return work(*arguments)
+                        finally:
+                            self.idle = True
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
         finally:
-            self.waiters.pop()
-
-    def give_way(self) -> None:
-        """Call before taking `lock` directly. A released lock goes to whoever asks first, and a
-        thread that was asleep would always be too late."""
-        time.sleep(_SECONDS_FOR_A_WAITER_TO_WAKE)
+            if ticket in queue:
+                queue.remove(ticket)
 
 
 def _after_fork() -> None:
-    """The threads that held or awaited a lock do not exist in the child."""
+    """The threads that had or awaited a turn do not exist in the child."""
     for turns in list(_instances):
         turns.reset()
 
