@@ -44,8 +44,9 @@ PROGRAMS = {
 from ai_edge_litert.interpreter import Interpreter
 net = Interpreter(sys.argv[1])
 net.allocate_tensors()
-for d in net.get_input_details():
-    net.set_tensor(d["index"], np.ones(d["shape"], d["dtype"]))
+inputs = {d["index"]: np.ones(d["shape"], d["dtype"]) for d in net.get_input_details()}
+for index, value in inputs.items():
+    net.set_tensor(index, value)
 net.invoke()
 [net.get_tensor(d["index"]) for d in net.get_output_details()]
 """,

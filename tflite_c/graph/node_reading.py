@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,11 +33,12 @@ def zero_options(tag: int) -> dict[str, Any]:
     return {name: _ZEROS.get(kind, () if "[" in kind else 0) for name, kind in kinds.items()}
 
 
-class Operands(NamedTuple):
+class Operands:
     """The inputs, outputs or intermediates of all nodes."""
 
-    indices: Array  # each node's in turn, as tensors of its subgraph
-    counts: Array  # by node
+    def __init__(self, reader: Reader, vectors: Array) -> None:
+        # Each node's tensors in turn, as indices into its subgraph, and how many each node has.
+        self.indices, self.counts = reader.items(vectors, "i")
 
     def tuples(self) -> list[tuple[int, ...]]:
         if not self.indices.size:
@@ -44,72 +46,58 @@ class Operands(NamedTuple):
         return split(tuple(self.indices.tolist()), self.counts)
 
 
-class NodeTable(NamedTuple):
+def read_operator_codes(reader: Reader, vector: Array) -> tuple[OperatorCode, ...]:
+    columns = reader.tables(reader.children(vector)[0], schema.OPERATOR_CODE)
+    codes = np.maximum(columns["builtin_code"], columns["deprecated_builtin_code"])
+    if (codes < 0).any() or ((codes == CUSTOM) & (columns["custom_code"] == 0)).any():
+        raise damaged("an operator has a negative code, or is custom and has no name")
+    names, versions = reader.strings(columns["custom_code"]), columns["version"].tolist()
+    return tuple(
+        (name if code == CUSTOM else operator_name(code), code, version)
+        for name, code, version in zip(names, codes.tolist(), versions, strict=True)
+    )
+
+
+class NodeTable:
     """The nodes of all subgraphs, one after another, and the columns that checks work on."""
 
-    nodes: list[Node]
-    counts: Array  # by subgraph
-    codes: Array
-    kinds: Array  # equal for nodes with the same operator and options
-    inputs: Operands
-    outputs: Operands
-    intermediates: Operands
-
-
-class NodeReader:
-    """Reads the nodes of all subgraphs at once, noting features that no library here honours."""
-
-    def __init__(self, reader: Reader, code_vector: Array, unsupported: set[str]) -> None:
+    def __init__(
+        self, reader: Reader, vectors: Array, listed: Sequence[OperatorCode], unsupported: set[str]
+    ) -> None:
         self._reader = reader
+        self._listed = listed
         self._unsupported = unsupported
-        columns = reader.tables(reader.children(code_vector)[0], schema.OPERATOR_CODE)
-        codes = np.maximum(columns["builtin_code"], columns["deprecated_builtin_code"])
-        if (codes < 0).any() or ((codes == CUSTOM) & (columns["custom_code"] == 0)).any():
-            raise damaged("an operator has a negative code, or is custom and has no name")
-        self.codes: list[OperatorCode] = [
-            (custom_name if code == CUSTOM else operator_name(code), code, version)
-            for custom_name, code, version in zip(
-                reader.strings(columns["custom_code"]),
-                codes.tolist(),
-                columns["version"].tolist(),
-                strict=True,
-            )
-        ]
-
-    def read(self, vectors: Array) -> NodeTable:
-        reader = self._reader
-        tables, counts = reader.children(vectors)
+        tables, self.counts = reader.children(vectors)  # the counts go by subgraph
         columns = reader.tables(tables, schema.OPERATOR)
         if columns[UNKNOWN_FIELDS].any():
             self._unsupported.add("operator fields from a newer schema")
         entries = columns["opcode_index"]
-        if ((entries < 0) | (entries >= len(self.codes))).any():
-            raise damaged(f"a node names an operator outside the {len(self.codes)} listed")
-        names, codes, versions = np.array(self.codes, object).reshape(-1, 3)[entries].T.tolist()
-        inputs, outputs, intermediates = (
-            Operands(*reader.items(columns[name], "i"))
-            for name in ("inputs", "outputs", "intermediates")
-        )
+        if ((entries < 0) | (entries >= len(listed))).any():
+            raise damaged(f"a node names an operator outside the {len(listed)} listed")
+        names, codes, versions = np.array(listed, object).reshape(-1, 3)[entries].T.tolist()
+        self.inputs = Operands(reader, columns["inputs"])
+        self.outputs = Operands(reader, columns["outputs"])
+        self.intermediates = Operands(reader, columns["intermediates"])
         custom_options, is_behind = self._custom_options(columns)
         distinct, choices = self._options(columns, names)
-        indices = indices_within(counts)
+        indices = indices_within(self.counts)
         nodes = map(
             Node,
             indices,
             names,
             codes,
             versions,
-            inputs.tuples(),
-            outputs.tuples(),
+            self.inputs.tuples(),
+            self.outputs.tuples(),
             map(distinct.__getitem__, choices.tolist()),
-            intermediates.tuples(),
+            self.intermediates.tuples(),
             custom_options,
             indices,
             np.where(is_behind, 0, tables).tolist(),
         )
-        code_column = np.array([code for _, code, _ in self.codes], np.int64)[entries]
-        kinds = choices * len(self.codes) + entries
-        return NodeTable(list(nodes), counts, code_column, kinds, inputs, outputs, intermediates)
+        self.nodes = list(nodes)
+        self.codes = np.array([code for _, code, _ in listed], np.int64)[entries]
+        self.kinds = choices * len(listed) + entries  # equal for the same operator and options
 
     def _custom_options(self, columns: dict[str, Array]) -> tuple[list[bytes], Array]:
         """Each node's bytes, and which nodes keep them behind the flatbuffer."""
@@ -128,9 +116,9 @@ class NodeReader:
         self, columns: dict[str, Array], names: list[str]
     ) -> tuple[dict[int, Options], Array]:
         """The distinct options by some key, and each node's key. Equal ones are built only once."""
-        specs = [operator_spec(code) for _, code, _ in self.codes]
-        listed = [spec.options_tag if spec else -1 for spec in specs]
-        wanted = np.array(listed, np.int64)[columns["opcode_index"]]
+        specs = [operator_spec(code) for _, code, _ in self._listed]
+        tag_of_entry = [spec.options_tag if spec else -1 for spec in specs]
+        wanted = np.array(tag_of_entry, np.int64)[columns["opcode_index"]]
         in_second = (wanted > SECOND_UNION) | ((wanted < 0) & (columns["options_2_type"] != 0))
         tags = np.where(
             in_second,

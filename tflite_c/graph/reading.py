@@ -12,10 +12,10 @@ from . import schema
 from .calls import reachable
 from .checks import check_model
 from .flatbuffer import Reader, damaged, split
-from .node_reading import NodeReader, NodeTable
+from .node_reading import NodeTable, read_operator_codes
 from .source import Source, load, require_flatbuffer_size
 from .structure import SignatureDef, Subgraph
-from .tensor_reading import EXTERNAL_WEIGHTS, Buffers, TensorReader, TensorTable
+from .tensor_reading import EXTERNAL_WEIGHTS, Buffers, TensorTable
 
 # A random operator's state is its generator.
 _STATE_CHANGERS = {"ASSIGN_VARIABLE", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"}
@@ -41,14 +41,13 @@ class Graph:
         self.root_fields = {name: int(root[name][0]) for name in schema.MODEL.kinds}
         unsupported: set[str] = set()
         self.buffers = Buffers(reader, root["buffers"], unsupported)
-        node_reader = NodeReader(reader, root["operator_codes"], unsupported)
-        self.operator_codes = tuple(node_reader.codes)
+        self.operator_codes = read_operator_codes(reader, root["operator_codes"])
         tables = reader.children(root["subgraphs"])[0]
         if not tables.size:
             raise ModelError("The model has no subgraph, so nothing to run. Export it again.")
         columns = reader.tables(tables, schema.SUBGRAPH)
-        tensors = TensorReader(reader, self.buffers, unsupported).read(columns["tensors"])
-        nodes = node_reader.read(columns["operators"])
+        tensors = TensorTable(reader, columns["tensors"], self.buffers, unsupported)
+        nodes = NodeTable(reader, columns["operators"], self.operator_codes, unsupported)
         self.subgraphs = _make_subgraphs(reader, tables, columns, tensors, nodes)
         self.signatures = _read_signatures(reader, root["signature_defs"])
         self._metadata = _read_metadata(reader, root["metadata"], self.buffers)

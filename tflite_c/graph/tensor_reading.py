@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cache
 from itertools import repeat
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from . import schema
 from .flatbuffer import UNKNOWN_FIELDS, Reader, damaged, first_equals, indices_within, records
 from .quantization_reading import Quantizations
 from .source import aligned_copy
-from .sparsity import read_sparsities
 from .structure import TensorInfo
 
 MAX_RANK = 32  # the most that every supported NumPy can hold
@@ -73,7 +71,7 @@ def _newer_element(code: int) -> ElementType:
     return type(VARIANT)(f"type_{code}", code, -1, object)
 
 
-class TensorTable(NamedTuple):
+class TensorTable:
     """The tensors of all subgraphs, one after another, and the columns that checks work on.
 
     Tensors of one kind have the same type, shape, number and axis of scales, and number of stored
@@ -81,36 +79,25 @@ class TensorTable(NamedTuple):
     there are few. Layers repeat, so even a large model has few kinds.
     """
 
-    tensors: list[TensorInfo]
-    counts: Array  # by subgraph
-    kinds: Array  # the row of the first tensor of the same kind
-    samples: list[int]  # those first rows
-    has_value: Array  # whether it is a constant or a variable
-    odd_scales: list[int]  # the rows that have a scale that is negative or not finite
-
-
-class TensorReader:
-    """Reads the tensors of all subgraphs at once, noting features that no library here honours."""
-
-    def __init__(self, reader: Reader, buffers: Buffers, unsupported: set[str]) -> None:
-        self._reader = reader
-        self._buffers = buffers
-        self._unsupported = unsupported
-
-    def read(self, vectors: Array) -> TensorTable:
-        reader = self._reader
+    def __init__(
+        self, reader: Reader, vectors: Array, buffers: Buffers, unsupported: set[str]
+    ) -> None:
         tables, counts = reader.children(vectors)
         columns = reader.tables(tables, schema.TENSOR)
         if columns[UNKNOWN_FIELDS].any():
-            self._unsupported.add("tensor fields from a newer schema")
+            unsupported.add("tensor fields from a newer schema")
         if columns["external_buffer"].any():
-            self._unsupported.add(EXTERNAL_WEIGHTS)
+            unsupported.add(EXTERNAL_WEIGHTS)
         reader.check_blobs(columns["name"])
         shapes, signatures = (reader.tuples(columns[name]) for name in ("shape", "shape_signature"))
-        types, buffers, sparse = columns["type"], columns["buffer"], columns["sparsity"]
-        contents, sizes = self._buffers.for_tensors(buffers, types)
-        sparsities = read_sparsities(reader, sparse[sparse != 0]) if sparse.any() else {}
-        quantized = Quantizations(reader, columns["quantization"], self._unsupported)
+        types, stored_in, sparse = columns["type"], columns["buffer"], columns["sparsity"]
+        contents, sizes = buffers.for_tensors(stored_in, types)
+        sparsities = {}
+        if sparse.any():
+            from .sparsity import read_sparsities
+
+            sparsities = read_sparsities(reader, sparse[sparse != 0])
+        quantized = Quantizations(reader, columns["quantization"], unsupported)
         is_variable = columns["is_variable"] != 0
         tensors = list(
             map(
@@ -119,19 +106,19 @@ class TensorReader:
                 columns["name"].tolist(),
                 shapes,
                 signatures,
-                self._elements(types.tolist()),
+                _elements(types.tolist(), unsupported),
                 contents,
                 quantized.affine,
                 is_variable.tolist(),
                 map(sparsities.get, sparse.tolist()) if sparsities else repeat(None),
                 quantized.blockwise,
-                buffers.tolist(),
+                stored_in.tolist(),
                 tables.tolist(),
                 repeat(reader.data),
             )
         )
         is_unique = (sparse != 0) | (types == STRING.schema_code) | quantized.in_blocks
-        small_buffers = buffers * ((sizes > 0) & (sizes <= SMALL_BYTES))
+        small_buffers = stored_in * ((sizes > 0) & (sizes <= SMALL_BYTES))
         traits = records(
             types * 2 + is_variable,
             sizes,
@@ -145,13 +132,18 @@ class TensorReader:
             is_loose[row] = _tightened(tensors[row]) is not tensors[row]
         for row in is_loose[kinds].nonzero()[0].tolist():
             tensors[row] = _tightened(tensors[row])
-        has_value = (sizes > 0) | is_variable
-        return TensorTable(tensors, counts, kinds, samples, has_value, quantized.odd_scales)
+        self.tensors = tensors
+        self.counts = counts  # by subgraph
+        self.kinds = kinds  # the row of the first tensor of the same kind
+        self.samples: list[int] = samples  # those first rows
+        self.has_value = (sizes > 0) | is_variable
+        self.odd_scales = quantized.odd_scales  # the rows with one that is negative or not finite
 
-    def _elements(self, codes: list[int]) -> list[ElementType]:
-        newer = {code: _newer_element(code) for code in set(codes) - BY_SCHEMA_CODE.keys()}
-        self._unsupported.update(f"{element} tensors" for element in newer.values())
-        return list(map((BY_SCHEMA_CODE | newer).__getitem__, codes))
+
+def _elements(codes: list[int], unsupported: set[str]) -> list[ElementType]:
+    newer = {code: _newer_element(code) for code in set(codes) - BY_SCHEMA_CODE.keys()}
+    unsupported.update(f"{element} tensors" for element in newer.values())
+    return list(map((BY_SCHEMA_CODE | newer).__getitem__, codes))
 
 
 def _tightened(tensor: TensorInfo) -> TensorInfo:

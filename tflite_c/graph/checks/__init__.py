@@ -10,14 +10,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..calls import CALLERS, order_callees_first
+from ..calls import CALLERS
 from ..flatbuffer import damaged
 from ..node_reading import NodeTable
-from ..structure import Node, SignatureDef, Subgraph
+from ..structure import SignatureDef, Subgraph
 from ..tensor_reading import TensorTable
-from .control_flow import call_problem
-from .dataflow import Dataflow
-from .faults import fault
+from .dataflow import Dataflow, fault
 from .kernels import kernel_problem
 from .options import options_problem
 from .tensors import scales_problem, tensor_problem
@@ -53,23 +51,11 @@ def check_model(
     is_caller[list(CALLERS)] = True
     callers = list(map(flow.node, is_caller.take(nodes.codes, mode="clip").nonzero()[0].tolist()))
     _check_signatures(subgraphs, signatures)
-    _check_calls(subgraphs, callers, {0, *(entry.subgraph for entry in signatures.values())})
+    if callers:
+        from .control_flow import check_calls
+
+        check_calls(subgraphs, callers, {0, *(entry.subgraph for entry in signatures.values())})
     return node_kinds
-
-
-def _check_calls(
-    subgraphs: Sequence[Subgraph], callers: list[tuple[Subgraph, Node]], entries: set[int]
-) -> None:
-    callees: list[list[int]] = [[] for _ in subgraphs]
-    for subgraph, node in callers:
-        callees[subgraph.index] += node.called_subgraphs
-    order_callees_first(callees)
-    for subgraph, node in callers:
-        if problem := call_problem(node, subgraph, subgraphs):
-            raise fault(subgraph, node, problem)
-        # These resize the inputs of what they call, which here would be the user's arrays.
-        if node.name in ("WHILE", "IF") and entries.intersection(node.called_subgraphs):
-            raise fault(subgraph, node, "calls a subgraph that is also an entry point")
 
 
 def _check_signatures(

@@ -5,12 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...dtypes import BOOL, ElementType
+from ..calls import order_callees_first
 from ..structure import Node, Subgraph
+from .dataflow import fault
 
 _Types = list[ElementType]
 
 
-def call_problem(node: Node, caller: Subgraph, subgraphs: Sequence[Subgraph]) -> str | None:
+def check_calls(
+    subgraphs: Sequence[Subgraph], callers: list[tuple[Subgraph, Node]], entries: set[int]
+) -> None:
+    callees: list[list[int]] = [[] for _ in subgraphs]
+    for subgraph, node in callers:
+        callees[subgraph.index] += node.called_subgraphs
+    order_callees_first(callees)
+    for subgraph, node in callers:
+        if problem := _call_problem(node, subgraph, subgraphs):
+            raise fault(subgraph, node, problem)
+        # These resize the inputs of what they call, which here would be the user's arrays.
+        if node.name in ("WHILE", "IF") and entries.intersection(node.called_subgraphs):
+            raise fault(subgraph, node, "calls a subgraph that is also an entry point")
+
+
+def _call_problem(node: Node, caller: Subgraph, subgraphs: Sequence[Subgraph]) -> str | None:
     inputs, outputs = _types(caller, node.inputs), _types(caller, node.outputs)
     called = node.called_subgraphs
     expected: list[tuple[_Types, _Types]] = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +12,22 @@ from ..flatbuffer import damaged, first_equals, records
 from ..node_reading import NodeTable, Operands
 from ..structure import Node, Subgraph, TensorInfo
 from ..tensor_reading import TensorTable
-from .faults import fault
 
 _NEVER = 2**62
 _USUAL_OPERANDS = (4, 1)  # a node with more inputs or outputs is a kind of its own
 
 
-class _Uses(NamedTuple):
+def fault(subgraph: Subgraph, part: TensorInfo | Node, problem: str) -> ModelError:
+    kind = "node" if isinstance(part, Node) else "tensor"
+    where = f" of subgraph {subgraph.index}" if subgraph.index else ""
+    return damaged(f"{kind} {part.index} ({part.name[:80]!r}){where} {problem}")
+
+
+class _Uses:
     """For each operand, the rows of its node and of its tensor (-1 if it is left out)."""
 
-    nodes: Array
-    tensors: Array
+    def __init__(self, nodes: Array, tensors: Array) -> None:
+        self.nodes, self.tensors = nodes, tensors
 
 
 class Dataflow:
@@ -67,7 +71,9 @@ class Dataflow:
 
     def readers(self, tensor_rows: list[int]) -> dict[int, list[Node]]:
         found: dict[int, list[Node]] = {row: [] for row in tensor_rows}
-        for node, row in np.array(self._reads).T.tolist() if found else ():
+        for node, row in (
+            np.array([self._reads.nodes, self._reads.tensors]).T.tolist() if found else ()
+        ):
             if row in found:
                 found[row].append(self._nodes.nodes[node])
         return found
