@@ -59,9 +59,8 @@ def test_outputs_that_disagree_get_a_caution(relative, steps, warns):
     assert best.backend == "xnnpack" and ["disagree" in text for text in cautions] == [True] * warns
 
 
-def test_a_backend_that_the_reference_shows_wrong_is_never_best():
-    times = ONE | measured("reference", 1, 5)
-    right, wrong = apart("default", "reference", 0), apart("xnnpack", "reference", 1)
-    assert advise(times, [right, wrong])[0].backend == "default"
-    best, cautions = advise(times, [apart("default", "reference", 1), wrong])
-    assert best.backend == "reference" and len(cautions) == 2
+def test_two_backends_that_are_wrong_alike_are_both_named():
+    wrong = [apart(backend, "reference", 1) for backend in ("default", "xnnpack")]
+    best, cautions = advise(ONE | measured("reference", 1, 5), wrong)
+    assert best.backend == "xnnpack"
+    assert [text.split()[3] for text in cautions] == ["default", "xnnpack"]

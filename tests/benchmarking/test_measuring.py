@@ -10,6 +10,7 @@ import pytest
 
 import tflite_c as tfl
 from support.builders import ModelBuilder
+from support.plugin_builder import compile_plugin
 from support.tool_helpers import detector, rewritten_model
 
 QUICK = {"threads": 1, "runs": 5, "warmup_runs": 0}
@@ -211,3 +212,16 @@ def test_a_rewritten_model_is_also_measured_as_exported():
     assert "optimize=False" in exported.code
     assert [each[:2] for each in report.comparisons] == [("xnnpack as exported", "xnnpack")]
     assert len(tfl.benchmark(model, optimize=False, **keywords, **QUICK).results) == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs cc")
+def test_a_delegate_with_wrong_answers_is_not_recommended_in_silence(tmp_path):
+    if (plugin := compile_plugin(tmp_path)) is None:
+        pytest.skip("there is no C compiler")
+    model = ModelBuilder()
+    model.output(model.op("ADD", [model.input(name, [4]) for name in "ab"]))
+    delegate = {"delegate": plugin, "delegate_options": {"bias": 0.5}}
+    report = tfl.benchmark(model.build(), backends="default", **delegate, **QUICK)
+    assert report.results[1].fully_delegated and "tfl.ExternalDelegate(" in report.results[1].code
+    assert report.comparisons[0].outputs[0].absolute == pytest.approx(0.5, abs=1e-6)
+    assert "delegate and default disagree" in report.cautions[0]

@@ -211,7 +211,7 @@ def test_one_file_and_labels_by_path_or_by_name(green, tmp_path):
 )
 def test_scores_are_raw_unless_an_activation_is_named(tmp_path, green, options, scores):
     model = saved(tmp_path, colour_classifier())
-    (result,) = command_json("run", model, green, "--std", 100, *options)["results"]
+    (result,) = command_json("run", model, "--std", 100, green, *options)["results"]
     assert [best["score"] for best in result["top"]] == pytest.approx(scores, abs=1e-3)
 
 

@@ -19,21 +19,16 @@ def advise(
     times: Mapping[Result, Sequence[Array]], comparisons: Sequence[Comparison]
 ) -> tuple[Result, list[str]]:
     """The best result, and cautions. `times` has the call times of each round."""
-    cautions, wrong = [], set()
+    cautions = []
     for label, against, _, outputs in comparisons:
         apart = [o for o in outputs if o.steps is None or o.steps > _ROUNDING_STEPS]
         worst = max(apart, key=lambda output: output.relative, default=None)
         if worst and worst.relative > _ROUNDING:
             cautions.append(
                 f"The outputs of {label} and {against} disagree: {worst.name!r} differs by "
-                f"{worst.relative:.2g} (relative). Check them on real inputs"
-                + ("." if against == REFERENCE else ", and against the reference backend.")
+                f"{worst.relative:.2g} (relative). Check the answers on real inputs."
             )
-            wrong |= {label} if against == REFERENCE else set()
-    # The reference kernels are a last resort.
-    right = [result for result in times if result.label not in wrong]
-    candidates = [result for result in right if result.backend != REFERENCE] or right
-
+    candidates = [result for result in times if result.backend != REFERENCE] or list(times)
     mean, p99 = min(r.mean_us for r in candidates), min(r.p99_us for r in candidates)
     lag = {r: max(r.mean_us / mean / _WORSE_MEAN, r.p99_us / p99 / _WORSE_TAIL) for r in candidates}
     if (least := min(lag.values())) > 1:

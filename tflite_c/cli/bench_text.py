@@ -156,12 +156,12 @@ def _warnings(report: Benchmark) -> Iterator[str]:
 
 def _why(report: Benchmark) -> str:
     best, fastest = report.best, min(report.results, key=lambda result: result.median_us)
-    if fastest is best:
+    if fastest is best or fastest.backend == REFERENCE:
         return ""
     name = f"{fastest.label} with {counted(fastest.threads, 'thread')}"
     if fastest.mean_us > best.mean_us or fastest.p99_us > best.p99_us:
         return f" ({name} has a lower median, but a worse mean or p99)"
-    return f" (what {name} gains is noise, or comes with other outputs)"
+    return f" (what {name} gains is within the noise)"
 
 
 def _ratio(ratio: float) -> str:

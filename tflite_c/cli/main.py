@@ -69,15 +69,11 @@ def _dispatch(argv: list[str]) -> int:
         )
         command.add_argument("--json", action="store_true", help="print JSON instead of text")
         module.add_arguments(command)
-        command.set_defaults(_run=module.run)
-    if not argv:
-        parser.print_help()
-        return _MISTAKE
-    arguments = parser.parse_args(argv)
-    if "_run" not in arguments:
-        parser.error(f"name a command: {', '.join(COMMANDS)}")
-    status: int = arguments._run(arguments)
-    return status
+        if name in argv[:1]:  # so that options may stand between the files
+            return int(module.run(command.parse_intermixed_args(argv[1:])))
+    parser.parse_args(argv)
+    parser.print_help()
+    return _MISTAKE
 
 
 class _Parser(argparse.ArgumentParser):

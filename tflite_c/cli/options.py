@@ -40,7 +40,7 @@ def group(parser: argparse.ArgumentParser, title: str | None = None) -> Callable
 
         kind: Any = {"type": convert, "metavar": form} if form else {"action": "store_true"}
         kind |= {"action": "append", "default": []} if repeats else {}
-        container.add_argument(*flags, help=text, **kind | more)
+        container.add_argument(*flags, help=text + " (repeatable)" * len(repeats), **kind | more)
 
     return add
 
