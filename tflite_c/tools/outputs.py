@@ -96,7 +96,7 @@ class OutputReader:
         """As [sample, class], [sample, y, x, class] or, if they are classes, [sample, y, x]."""
         if values.dtype.kind not in "fiu" or not values.size:
             return None
-        if values.ndim == 4 and feed.images and feed.images[0].shape[-1] > 4:
+        if values.ndim == 4 and feed.images and feed.images[0].shape[3:] > (4,):
             values = values.transpose(0, 2, 3, 1)  # channels come first, as in the input
         if self._sources.get(index) == "ARG_MAX":
             is_map = values.ndim >= 3 and min(values.shape[1:3]) > 1 and feed.images

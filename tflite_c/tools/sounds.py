@@ -14,7 +14,7 @@ from .metadata import TensorMetadata
 
 Window = tuple[float, float, Array]  # its start and end in seconds, and its samples
 
-_BLOCK = 2**16  # frames to decode at once
+_BLOCK = 2**16  # the most samples to decode, or to get from the resampler, at once
 _HIGHEST_RATE = 1_000_000
 
 
@@ -89,10 +89,10 @@ def _blocks(path: FilePath, rate: int) -> Iterator[Array]:
     try:
         with open(path, "rb") as file, Stream(file) as sound:
             resampler = soxr.ResampleStream(sound.samplerate, rate, 1)
-            is_last = False
+            frames, is_last = min(_BLOCK, _BLOCK * sound.samplerate // rate + 1), False
             while not is_last:
-                mono = sound.read(_BLOCK, "float32", always_2d=True).mean(axis=1)
-                is_last = len(mono) < _BLOCK
+                mono = sound.read(frames, "float32", always_2d=True).mean(axis=1)
+                is_last = len(mono) < frames
                 yield mono if sound.samplerate == rate else resampler.resample_chunk(mono, is_last)
     except soundfile.LibsndfileError as error:
         raise ArgumentError(
