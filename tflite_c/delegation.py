@@ -101,11 +101,9 @@ def delegation_of(executor: Executor, subgraph: int) -> Delegation:
     executor.allocate(executor.buffers[subgraph])
     session, file = executor.session, executor.engine.graph.subgraphs
     assert session is not None
-    steps = session.steps()
-    called = sorted(reachable(session.subgraphs, [subgraph]) & steps.keys() - {subgraph})
-    return _delegation(file[subgraph], steps[subgraph].values())._replace(
-        called=tuple(_delegation(file[index], steps[index].values()) for index in called)
-    )
+    called = sorted(reachable(session.subgraphs, [subgraph]) - {subgraph})
+    own, *others = (_delegation(file[i], session.steps(i).values()) for i in (subgraph, *called))
+    return own._replace(called=tuple(others))
 
 
 def _delegation(subgraph: Subgraph, steps: Collection[Step]) -> Delegation:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NoReturn, TypeVar
 
@@ -19,7 +19,7 @@ from .errors import ArgumentError, ShapeError, UnsupportedError
 from .graph import Graph, Subgraph
 from .graph.operators import CUSTOM
 from .model import ModelSource, as_model
-from .runner import Runner, Shapes, named_tensors
+from .runner import Ends, Runner, Shapes
 from .signature import Signature, Signatures
 from .xnnpack import WeightsCache, XNNPack
 
@@ -43,6 +43,8 @@ class Interpreter(Runner):
             that may change an integer result.
         library: A `Library`, or the path of a TFLite C library. It decides the engine.
         engine: "tflite" for the TFLite C API, "litert" for Google's current runtime, or "auto".
+        state: Outputs to feed back to inputs, as {output name: input name}. They leave `run`'s
+            arguments and results. True pairs those that have the same name in a signature.
         reference_kernels: Run LiteRT's slow, plain kernels, to check others against.
     """
 
@@ -60,6 +62,7 @@ class Interpreter(Runner):
         optimize: bool | str = True,
         library: LibrarySource = None,
         engine: str = "auto",
+        state: Mapping[str, str] | bool | None = None,
         reference_kernels: bool = False,
     ) -> None:
         self.model = as_model(model)
@@ -80,26 +83,28 @@ class Interpreter(Runner):
         outputs = [(main.tensors[index].name, index) for index in (*main.outputs, *kept)]
         input_aliases = [pair for signature in on_main for pair in signature.inputs.items()]
         output_aliases = [pair for signature in on_main for pair in signature.outputs.items()]
-        super().__init__(
-            ref,
-            main,
-            named_tensors(ref, main, "input", inputs, input_aliases),
-            named_tensors(ref, main, "output", outputs, output_aliases),
-            float_io=bool(float_io),
-        )
+        pairs = []
+        if state:
+            from .core.state_pairs import state_pairs
+
+            pairs = state_pairs(graph, state)
+        ends = Ends(inputs, input_aliases), Ends(outputs, output_aliases)
+        super().__init__(ref, main, ends, pairs, float_io=bool(float_io))
 
         changes = {} if shapes is None else self._shapes_by_index(shapes)
         request = Request(
             engine, library, None if threads is None else thread_count(threads), changes
         )
-        ref.executor = executor = Executor(*load_engine(self.model, request, settings))
+        ref.executor = executor = Executor(*load_engine(self.model, request, settings), pairs)
         buffers = executor.buffers[0]
         buffers.set_shapes(changes)
+        if executor.state:
+            executor.state.follow(0, changes, at_first=True)
         try:
             executor.prepare(buffers)
         except ShapeError:
             # A file stores each dynamic size as 1, which may be invalid. `run` brings real ones.
-            if changes or not any(-1 in tensor.shape_signature for tensor in self.inputs):
+            if changes or not any(-1 in main.tensors[i].shape_signature for i in main.inputs):
                 raise
 
     @cached_property
@@ -107,7 +112,12 @@ class Interpreter(Runner):
         """The model's named entry points."""
         graph = self.model.graph
         return Signatures(
-            (key, Signature(self._ref, graph.subgraphs[s.subgraph], s, float_io=self.float_io))
+            (
+                key,
+                Signature(
+                    self._ref, graph.subgraphs[s.subgraph], s, self._pairs, float_io=self.float_io
+                ),
+            )
             for key, s in graph.signatures.items()
         )
 
@@ -118,7 +128,7 @@ class Interpreter(Runner):
 
     @property
     def engine(self) -> str:
-        """ "tflite" or "litert". Under "auto", it may become "litert" when a shape changes."""
+        """Either "tflite" or "litert". Under "auto", it may become "litert" when a shape changes."""
         return self._description.name
 
     @property

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from .core.named import Named, find, named_type, positions_by_name
 from .dtypes import FLOAT32, Array, Shape
 from .errors import ArgumentError, DTypeError, ShapeError
 from .graph import Subgraph
-from .tensor import Tensor
+from .tensor import StateTensor, Tensor
 
 if TYPE_CHECKING:
+    from .core.state_pairs import StatePair
     from .delegation import Delegation
     from .profiling import Profile
 
@@ -31,18 +32,29 @@ _ALL = slice(None)
 _NO_INPUT = object()
 
 
+class Ends(NamedTuple):
+    """A subgraph's inputs or outputs, as (name, tensor index) pairs."""
+
+    members: Sequence[tuple[str, int]]
+    aliases: Sequence[tuple[str, int]]  # more names to look them up by
+
+
 class Runner:
     def __init__(
         self,
         ref: ExecutorRef,
         subgraph: Subgraph,
-        inputs: Named[Tensor],
-        outputs: Named[Tensor],
+        ends: tuple[Ends, Ends],
+        pairs: Sequence[StatePair],
         *,
         float_io: bool,
     ) -> None:
-        self.inputs = inputs
-        self.outputs = outputs
+        at = subgraph.index
+        taken = {p.inputs[at].index: p.name for p in pairs if at in p.inputs}
+        given = {p.outputs[at].index: p.name for p in pairs if at in p.outputs}
+        self.inputs = inputs = _named_tensors(ref, subgraph, "input", ends[0], taken)
+        self.outputs = outputs = _named_tensors(ref, subgraph, "output", ends[1], given)
+        self._ends, self._pairs, self._state_names = ends, pairs, given | taken
         self.float_io = float_io
         self._ref = ref
         self._subgraph = subgraph
@@ -88,8 +100,9 @@ class Runner:
                 except ValueError:
                     pass
                 else:
+                    copy_output = fast.copy_output  # state that grows closes the path
                     if not fast.invoke():
-                        return self._outputs_type((fast.copy_output(),))
+                        return self._outputs_type((copy_output(),))
                     buffers = executor.buffers[self._index]
                     executor.recover(buffers)
                     return self._fresh_results(buffers)
@@ -101,6 +114,12 @@ class Runner:
     def subgraph(self) -> Subgraph:
         """The tensors and operators that this runs, as the file has them."""
         return self._subgraph
+
+    @cached_property
+    def state(self) -> Named[Tensor]:
+        """The tensors that `state=` feeds back, by their inputs' names."""
+        indices = {name: index for index, name in self._state_names.items()}
+        return named_type("state tensor", tuple(indices))(map(self.tensor, indices.values()))
 
     def invoke(self, timeout: float | None = None) -> None:
         """Run the model on what its input tensors hold."""
@@ -129,6 +148,8 @@ class Runner:
         tensors = self._subgraph.tensors
         positions = self._tensor_positions if isinstance(key, str) else {}
         info = tensors[find(positions, len(tensors), key, "tensor")]
+        if info.index in self._state_names:
+            return StateTensor(self._ref, self._index, info, self._state_names[info.index])
         return Tensor(self._ref, self._index, info, info.name)
 
     def cancel(self) -> None:
@@ -155,15 +176,15 @@ class Runner:
         """A runner with these settings, shapes and input values, on an executor of its own."""
         ref = ExecutorRef()
         ref.executor = self._ref.call(Executor.profiled_copy)
-        inputs, outputs = (
-            type(tensors)(Tensor(ref, self._index, t.info, t.name) for t in tensors)
-            for tensors in (self.inputs, self.outputs)
-        )
-        return Runner(ref, self._subgraph, inputs, outputs, float_io=self.float_io)
+        return Runner(ref, self._subgraph, self._ends, self._pairs, float_io=self.float_io)
 
     @cached_property
     def _tensor_positions(self) -> dict[str, int | None]:
-        return positions_by_name(tensor.name for tensor in self._subgraph.tensors)
+        inputs, outputs = self._ends
+        aliases = (*outputs.aliases, *outputs.members, *inputs.aliases, *inputs.members)
+        own = positions_by_name(tensor.name for tensor in self._subgraph.tensors)
+        state = {name: index for name, index in aliases if index in self._state_names}
+        return own | {name: index for name, index in state.items() if own.get(name) is None}
 
     def _shapes_by_index(self, shapes: Shapes) -> dict[int, Shape]:
         if not isinstance(shapes, Mapping):
@@ -171,11 +192,17 @@ class Runner:
                 f"Give shapes by input name or position, as in {{0: (1, 224, 224, 3)}}, "
                 f"not as {shapes!r}."
             )
-        tensors = [self.inputs[self.inputs.position(key)] for key in shapes]
+        tensors = [self._input_or_state(key) for key in shapes]
         return {
             tensor.index: as_shape(shape, f"input {tensor.name!r}")
             for tensor, shape in zip(tensors, shapes.values(), strict=True)
         }
+
+    def _input_or_state(self, key: Any) -> Tensor:
+        index = self._tensor_positions.get(key) if self._pairs and isinstance(key, str) else None
+        if index in self._state_names and index in self._subgraph.inputs:
+            return self.tensor(key)
+        return self.inputs[self.inputs.position(key)]
 
     def _run(
         self, executor: Executor, inputs: Sequence[Any], out: Any, timeout: float | None
@@ -230,6 +257,8 @@ class Runner:
         self, executor: Executor, buffers: IOBuffers, out: Any, timeout: float | None
     ) -> Outputs:
         destinations = in_order(self.outputs, out if isinstance(out, (list, tuple)) else (out,))
+        if executor.state:
+            executor.resize(buffers, {})
         executor.allocate(buffers)
         # Check before the invoke where possible, since that may change the model's state.
         for position, tensor in enumerate(self.outputs):
@@ -255,17 +284,13 @@ def _wrong_destination(tensor: Tensor, shape: Shape | None, array: Array) -> Sha
     return ShapeError(f"out needs shape {shape} for output {tensor.name!r}, but got {array.shape}.")
 
 
-def named_tensors(
-    ref: ExecutorRef,
-    subgraph: Subgraph,
-    what: str,
-    members: Iterable[tuple[str, int]],
-    aliases: Iterable[tuple[str, int]],
+def _named_tensors(
+    ref: ExecutorRef, subgraph: Subgraph, what: str, ends: Ends, state: Container[int]
 ) -> Named[Tensor]:
-    """Tensors from (name, tensor index) pairs. `aliases` are more such pairs to look them up by."""
-    tensors = [Tensor(ref, subgraph.index, subgraph.tensors[i], name) for name, i in members]
+    infos = ((name, subgraph.tensors[index]) for name, index in ends.members if index not in state)
+    tensors = [Tensor(ref, subgraph.index, info, name) for name, info in infos]
     positions = {tensor.index: position for position, tensor in enumerate(tensors)}
-    known = tuple((alias, positions[index]) for alias, index in aliases if index in positions)
+    known = tuple((alias, positions[index]) for alias, index in ends.aliases if index in positions)
     return named_type(what, tuple(tensor.name for tensor in tensors), known)(tensors)
 
 

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from .core.claim import ExecutorRef
 from .errors import NotFoundError
 from .graph import SignatureDef, Subgraph
-from .runner import Runner, named_tensors
+from .runner import Ends, Runner
+
+if TYPE_CHECKING:
+    from .core.state_pairs import StatePair
 
 
 class Signature(Runner):
     """Runs like an interpreter, and shares its interpreter's state."""
 
     def __init__(
-        self, ref: ExecutorRef, subgraph: Subgraph, definition: SignatureDef, *, float_io: bool
+        self,
+        ref: ExecutorRef,
+        subgraph: Subgraph,
+        definition: SignatureDef,
+        pairs: Sequence[StatePair],
+        *,
+        float_io: bool,
     ) -> None:
-        inputs, outputs = definition.inputs, definition.outputs
         aliases = [(subgraph.tensors[i].name, i) for i in (*subgraph.inputs, *subgraph.outputs)]
-        super().__init__(
-            ref,
-            subgraph,
-            named_tensors(ref, subgraph, "input", inputs.items(), aliases),
-            named_tensors(ref, subgraph, "output", outputs.items(), aliases),
-            float_io=float_io,
-        )
+        inputs, outputs = list(definition.inputs.items()), list(definition.outputs.items())
+        ends = Ends(inputs, aliases), Ends(outputs, aliases)
+        super().__init__(ref, subgraph, ends, pairs, float_io=float_io)
         self.name = definition.key
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .core.buffers import IOBuffers
 from .core.claim import ExecutorRef
-from .core.conversion import as_array, wrong_shape
+from .core.conversion import allowed_shapes, as_array, fits, wrong_shape
 from .core.engine import Allocation
 from .core.executor import Executor
 from .dtypes import FLOAT32, Array, Shape
@@ -19,6 +19,7 @@ from .quantization import Quantization
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from .core.state import FedBackState
     from .graph.sparsity import Sparsity
 
 _ndarray = np.ndarray
@@ -198,3 +199,37 @@ class Tensor:
 
     def _allocation(self, executor: Executor) -> Allocation:
         return executor.allocate(executor.buffers[self._subgraph]).allocation(self.index)
+
+
+class StateTensor(Tensor):
+    """An input or output that `state=` feeds back. Both stand for the present state."""
+
+    __slots__ = ("_state",)
+
+    def __init__(self, ref: ExecutorRef, subgraph: int, info: TensorInfo, state: str) -> None:
+        super().__init__(ref, subgraph, info, state)
+        self._state = state
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(_state_of(self._ref.unclaimed()).values[self._state].array.shape)
+
+    def numpy(self) -> Array:
+        return self._ref.call(lambda executor: _state_of(executor).read(self._state).copy())
+
+    def set(self, value: ArrayLike) -> None:
+        """Restore the state. It may have any size along the axes that the file marks dynamic."""
+        array = self._converted(value)
+        pair = _state_of(self._ref.unclaimed()).values[self._state].pair
+        allowed = allowed_shapes(self.shape, next(iter(pair.inputs.values())).shape_signature)
+        if not fits(array.shape, allowed):
+            raise wrong_shape(self._label, allowed, array.shape)
+        self._ref.call(lambda executor: _state_of(executor).write(self._state, array))
+
+    def view(self) -> Array:
+        raise UnsupportedError(f"{self._label} is state, which may move. Use numpy() and set().")
+
+
+def _state_of(executor: Executor) -> FedBackState:
+    assert executor.state is not None
+    return executor.state

@@ -54,9 +54,7 @@ def test_recorded_events_become_times():
         (21_000, BEGIN, 2, 0),
         (23_100, END, 0, 0),
     ]
-    stretches = TimelineReader(net.model.graph, session.steps(), profiler).read(
-        sum(events, ()), 100
-    )
+    stretches = TimelineReader(net.model.graph, session, profiler).read(sum(events, ()), 100)
     assert [stretch[1:] for stretch in stretches] == [
         (0, 10, None),
         (0, 6.5, 6.5),

@@ -61,7 +61,7 @@ class IOBuffers:
         self.native, self.inner_shapes, self.outputs = None, None, {}
 
     def forget_results(self) -> None:
-        self._close_fast_paths()
+        self.close_fast_paths()
         self.copiers = {}
 
     def open_fast_path(self, path: FastPath, source: int, result: int) -> None:
@@ -123,12 +123,19 @@ class IOBuffers:
         self.native = native
         return native
 
+    def bind_input(self, index: int, memory: Array, native: AllocatedSubgraph) -> None:
+        native.bind(index, memory)
+        self.inputs[index] = memory
+
     def bind_output(self, index: int, memory: Array, native: AllocatedSubgraph) -> None:
         native.bind(index, memory)
         self.outputs[index] = memory
 
-    def collect_results(self, native: AllocatedSubgraph, *, is_repeatable: bool) -> None:
-        """Finish an inference. Views of outputs that stayed the library's get a copy."""
+    def collect_results(self, native: AllocatedSubgraph, invoke: Callable[[], int] | None) -> None:
+        """Finish an inference. Views of outputs that stayed the library's get a copy.
+
+        `invoke` repeats the inference, unless a shape must change first.
+        """
         if not self.outputs:
             for index in native.fixed_outputs(has_run=True):
                 self.bind_output(index, self._mirror(index, native), native)
@@ -136,7 +143,7 @@ class IOBuffers:
         for index in mirrored:
             self._mirror(index, native)
         self.copiers = {index: self._copier(index, native) for index in self.subgraph.outputs}
-        self.quick_invoke = native.invoke if is_repeatable and not mirrored else None
+        self.quick_invoke = None if mirrored else invoke
 
     def result(self, index: int) -> Array:
         """Spares the copy of an output where its memory is ours. Read it before the next invoke."""
@@ -164,7 +171,7 @@ class IOBuffers:
     def output_view(self, index: int, native: AllocatedSubgraph) -> Array:
         array = self._output(index, native.shape(index))
         if index not in self.outputs:
-            self._close_fast_paths()
+            self.close_fast_paths()
             if index in self.copiers:
                 self._mirror(index, native)
         return self._views.setdefault(index, array.view())
@@ -183,7 +190,7 @@ class IOBuffers:
             return lambda: tensor.value().copy()
         return lambda: read(index).copy()
 
-    def _close_fast_paths(self) -> None:
+    def close_fast_paths(self) -> None:
         self.quick_invoke = None
         for path in self._fast_paths:
             path.close()

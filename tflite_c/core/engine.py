@@ -114,8 +114,8 @@ class Session(Protocol):
 
     def cancel(self) -> None: ...
 
-    def steps(self) -> dict[int, dict[int, Step]]:
-        """For each subgraph, what an invoke runs, in order, by the library's node index."""
+    def steps(self, subgraph: int) -> dict[int, Step]:
+        """What an invoke runs, in order, by the library's node index."""
 
     def profiler(self) -> Profiler:
         """Only a session that was opened as `profiled` has one."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ..dtypes import Array, Shape
 from ..errors import CancelledError, FallbackWarning, RunError, RunTimeoutError, StateError
@@ -19,6 +20,10 @@ from .engine import (
     XNNPackShare,
 )
 from .process import executors
+
+if TYPE_CHECKING:
+    from .state import FedBackState
+    from .state_pairs import StatePair
 
 
 class Executor:
@@ -38,13 +43,21 @@ class Executor:
         "engine",
         "idle",
         "session",
+        "state",
     )
 
-    def __init__(self, engine: Engine, successor: Callable[[], Engine] | None = None) -> None:
+    def __init__(
+        self, engine: Engine, successor: Callable[[], Engine] | None, pairs: Sequence[StatePair]
+    ) -> None:
         self.idle = True  # absent while a call has the claim
         self.engine = engine
         self.session: Session | None = None
         self.buffers = {i: IOBuffers(engine.subgraphs[i]) for i in engine.graph.entries}
+        self.state: FedBackState | None = None
+        if pairs:
+            from .state import FedBackState
+
+            self.state = FedBackState(pairs, self.buffers)
         self._successor = successor
         self._plans: dict[int, ShapePlan] = {}  # of the subgraphs that have been used
         self._holds_state = False  # that only this session has
@@ -54,11 +67,15 @@ class Executor:
 
     @property
     def is_stateful(self) -> bool:
-        return self.engine.is_stateful
+        return self.engine.is_stateful or self.state is not None
 
     def profiled_copy(self) -> Executor:
         """An executor with these shapes and input values, whose sessions have a profiler."""
-        copy = Executor(self.engine, self._successor)
+        values = self.state.values.values() if self.state else ()
+        copy = Executor(self.engine, self._successor, [value.pair for value in values])
+        for value in values:
+            assert copy.state is not None
+            copy.state.write(value.pair.name, value.array)
         copy._profiled, copy._share = True, self._share
         copy._plans = dict(self._plans)
         for index, buffers in self.buffers.items():
@@ -68,9 +85,16 @@ class Executor:
     def resize(self, buffers: IOBuffers, changes: Mapping[int, Shape]) -> None:
         """Change input shapes, given by tensor index. A refusal changes nothing."""
         before, index = dict(buffers.shapes), buffers.subgraph.index
-        shapes = {**before, **changes}
-        if shapes == before:
-            return
+        shapes = {**before, **(self.state.shapes(index) if self.state else {}), **changes}
+        if shapes != before:
+            self._resize(buffers, before, shapes)
+        if self.state:
+            self.state.follow(index, changes)
+
+    def _resize(
+        self, buffers: IOBuffers, before: dict[int, Shape], shapes: dict[int, Shape]
+    ) -> None:
+        index = buffers.subgraph.index
         engine = self.engine if self._successor is None else self._successor()
         plan = engine.check(index, shapes)
         if engine is not self.engine:
@@ -135,19 +159,25 @@ class Executor:
             if buffers.quick_invoke():
                 self.recover(buffers)
             return
+        index, state = buffers.subgraph.index, self.state
+        if state:
+            self.resize(buffers, {})
         native = self.allocate(buffers)
+        assert self.session is not None
+        invoke = state.feeding(buffers, self.session) if state else native.invoke
         self._holds_state = self.engine.is_stateful
         buffers.forget_results()
         if timeout is None:
-            failed, expired = native.invoke(), False
+            failed, expired = invoke(), False
         else:
             from .cancellation import call_with_deadline
 
-            failed, expired = call_with_deadline(native.invoke, self.cancel, timeout)
+            failed, expired = call_with_deadline(invoke, self.cancel, timeout)
         if failed:
             self.recover(buffers, timeout, expired=expired)
         else:
-            buffers.collect_results(native, is_repeatable=True)
+            has_grown = state and not state.shapes(index).items() <= buffers.shapes.items()
+            buffers.collect_results(native, None if has_grown else invoke)
 
     def recover(
         self, buffers: IOBuffers, timeout: float | None = None, *, expired: bool = False
@@ -162,7 +192,7 @@ class Executor:
             raise RunTimeoutError(f"The inference took over {timeout:g} s.")
         if not isinstance(error, XNNPackError):
             raise error
-        if self._holds_state:
+        if self._holds_state or (self.state and not self.state.is_whole):
             raise RunError(f"This model is stateful, so pass xnnpack=False for it. {error}")
         self._retry_with_less_xnnpack(lambda: self.invoke(buffers, timeout), error)
 
@@ -177,6 +207,8 @@ class Executor:
             self._holds_state = False
         for buffers in self.buffers.values():
             buffers.reset_variables()
+        if self.state:
+            self.state.reset()
 
     def cancel(self) -> None:
         self.engine.require_cancellation()

@@ -138,6 +138,8 @@ class FoldCache:
             raise UnfoldableError("a delegate or an operator of the user's may compute in any way")
         if not all(map(fits, shapes, self._allowed)):
             raise UnfoldableError("the model does not take these shapes")
+        if worker.net.is_stateful:
+            raise UnfoldableError("the model is stateful")
         traced = trace(graph, self._outputs)
         size = cost.best_fold() if self._wanted is True else self._wanted
         if size == 1:

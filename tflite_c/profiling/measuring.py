@@ -38,7 +38,7 @@ def profile_of(runner: Runner, inputs: Sequence[Any], runs: int | None) -> Profi
             record = partial(_record, copy, profiler)
             record()
             if executor.session is session:
-                reader = TimelineReader(executor.engine.graph, session.steps(), profiler)
+                reader = TimelineReader(executor.engine.graph, session, profiler)
                 return _measure(record, profiler, reader, runs)
     finally:
         copy._ref.close()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.engine import BEGIN, END, KERNEL, XNNPACK, Profiler, Recording, Step
+from ..core.engine import BEGIN, END, KERNEL, XNNPACK, Profiler, Recording, Session, Step
 from ..graph import Graph, Node
 from .result import OperatorTime
 from .xnnpack_kernels import family, match_kernels
@@ -41,16 +41,14 @@ class _Call:
 class TimelineReader:
     """Make one before recording starts. `operators` describes each key that `read` has given."""
 
-    def __init__(
-        self, file: Graph, steps: Mapping[int, Mapping[int, Step]], profiler: Profiler
-    ) -> None:
+    def __init__(self, file: Graph, session: Session, profiler: Profiler) -> None:
         self._file = file
         self._profiler = profiler
         self._gathering: dict[Key, float] = {}
         self._steps: dict[Key, Step] = {
             (subgraph, index, _WHOLE): step
-            for subgraph, own in steps.items()
-            for index, step in own.items()
+            for subgraph in range(len(session.subgraphs))
+            for index, step in session.steps(subgraph).items()
         }
         self.operators = {key: self._describe_step(key[0], s) for key, s in self._steps.items()}
 

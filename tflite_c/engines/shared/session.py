@@ -138,8 +138,17 @@ class NativeSession(ABC):
         failed = "The inference failed. Check the input values."
         return self.kernel_error(RunError) or reporter.error(failed)
 
-    def steps(self) -> dict[int, dict[int, Step]]:
-        return {index: self._steps(index, context) for index, context in self.contexts.items()}
+    def steps(self, subgraph: int) -> dict[int, Step]:
+        nodes, steps, partitions = self.subgraphs[subgraph].operators, {}, 0
+        context = self.contexts.get(subgraph)  # the library hides its self-tests
+        for index in context.plan() if context else ():
+            if context is None or index < len(nodes):
+                steps[index] = Step(DEFAULT_KERNELS, None, (nodes[index],))
+            else:
+                members = tuple(nodes[i] for i in replaced_nodes(context, index, len(nodes)))
+                steps[index] = Step(context.delegate_name(index), partitions, members)
+                partitions += 1
+        return steps
 
     # For the rest of engines/
 
@@ -311,14 +320,3 @@ class NativeSession(ABC):
         yield
         for (subgraph, index), code in codes.items():
             self.contexts[subgraph].node(index)[1].builtin_code = code
-
-    def _steps(self, subgraph: int, context: Context) -> dict[int, Step]:
-        nodes, steps, partitions = self.subgraphs[subgraph].operators, {}, 0
-        for index in context.plan():
-            if index < len(nodes):
-                steps[index] = Step(DEFAULT_KERNELS, None, (nodes[index],))
-            else:
-                members = tuple(nodes[i] for i in replaced_nodes(context, index, len(nodes)))
-                steps[index] = Step(context.delegate_name(index), partitions, members)
-                partitions += 1
-        return steps
