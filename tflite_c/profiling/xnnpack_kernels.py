@@ -1,13 +1,16 @@
 """Tells which node each of XNNPACK's kernels computes.
 
 XNNPACK reports only their names, in running order. It fuses some nodes into their neighbours, and
-adds conversions of its own.
+adds conversions and reshapes of its own.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from ..dtypes import Array
 from ..graph import Node
 
 # The operators that a family of kernels computes, where its name is not simply theirs.
@@ -16,7 +19,7 @@ _OPERATORS = {
     "Bankers Rounding": "ROUND",
     "Batch Matrix Multiply": "BATCH_MATMUL",
     "Ceiling": "CEIL",
-    "Clamp": "RELU RELU6 RELU_N1_TO_1 AVERAGE_POOL_2D MAX_POOL_2D",
+    "Clamp": "RELU RELU6 RELU_N1_TO_1 MAXIMUM MINIMUM AVERAGE_POOL_2D MAX_POOL_2D",
     "Constant Pad": "PAD",
     "Convert": "QUANTIZE DEQUANTIZE",
     "Convolution": "CONV_2D DEPTHWISE_CONV_2D",
@@ -48,13 +51,18 @@ def family(kernel: str) -> str:
 
 def match_kernels(kernels: Sequence[str], nodes: Sequence[Node]) -> list[Node | None]:
     """The node of each kernel, or None where the order of the two lists leaves any doubt."""
-    present = {node.name for node in nodes}
-    wanted = {i: names for i, kernel in enumerate(kernels) if (names := _fits(kernel) & present)}
-    earliest = _first_fit(list(wanted.values()), nodes)
-    latest = _first_fit(list(wanted.values())[::-1], nodes[::-1])[::-1]
-    matched: list[Node | None] = [None] * len(kernels)
-    for position, early, late in zip(wanted, earliest, latest, strict=False):
-        matched[position] = early if early is late else None
+    names = [node.name for node in nodes]
+    rows = {kernel: np.isin(names, list(_fits(kernel))) for kernel in set(kernels)}
+    fits = [rows[kernel] for kernel in kernels]
+    before = _most_matches(fits, len(nodes))
+    after = _most_matches([row[::-1] for row in fits[::-1]], len(nodes))[::-1, ::-1]
+    matched: list[Node | None] = []
+    for position, row in enumerate(fits):
+        # The nodes that it has in any alignment of the two lists with as many matches as can be.
+        (best,) = (
+            row & (before[position, :-1] + 1 + after[position + 1, 1:] == after[0, 0])
+        ).nonzero()
+        matched.append(nodes[best[0]] if best.size == 1 else None)
     for position in reversed(range(len(kernels) - 1)):
         if _quantizes_for_next(kernels[position]):
             matched[position] = matched[position + 1]
@@ -73,8 +81,10 @@ def _fits(kernel: str) -> set[str]:
     return set(_OPERATORS.get(name, name.upper().replace(" ", "_")).split())
 
 
-def _first_fit(wanted: list[set[str]], nodes: Sequence[Node]) -> list[Node]:
-    """For each set of names in turn, the next node that has one. Empty if the nodes run out."""
-    remaining = iter(nodes)
-    found = [next((node for node in remaining if node.name in names), None) for names in wanted]
-    return [] if None in found else [node for node in found if node]
+def _most_matches(fits: Sequence[Array], nodes: int) -> Array:
+    """The table of a longest common subsequence: by how many kernels and nodes it may use."""
+    table = np.zeros((len(fits) + 1, nodes + 1), np.min_scalar_type(nodes + 1))
+    for position, row in enumerate(fits):
+        last = table[position]
+        table[position + 1, 1:] = np.maximum.accumulate(np.maximum(last[1:], last[:-1] + row))
+    return table
