@@ -1,5 +1,6 @@
 """Graphs as the TensorFlow converter writes them, on which the bundled XNNPACK goes wrong."""
 
+import math
 import struct
 
 import numpy as np
@@ -215,3 +216,19 @@ def test_a_type_without_a_kernel_is_not_blamed_on_the_inputs(name, kind):
     model.output(model.op(name, [model.input("x", [1, 2], "int32", signature=[-1, 2])]))
     with pytest.raises(kind, match=r"no kernel for.*INT32"):
         tfl.Interpreter(model.build()).run([[1, 2]])
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("approximate", [False, True])
+def test_gelu_is_accurate_over_all_floats(approximate):
+    large = np.geomspace(1e-30, 1e38, 2000)
+    x = np.concatenate([np.linspace(-12, 12, 20001), large, -large]).astype(np.float32)
+    model = ModelBuilder()
+    model.output(model.op("GELU", [model.input("x", x.shape)], approximate=approximate))
+    real = x.astype(float)
+    if approximate:
+        wanted = real / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (real + 0.044715 * real**3)))
+    else:
+        wanted = real / 2 * np.array([math.erfc(-value / math.sqrt(2)) for value in real])
+    (got,) = tfl.Interpreter(model.build()).run(x)
+    np.testing.assert_allclose(got, wanted, rtol=5e-7, atol=1e-6)

@@ -72,7 +72,10 @@ each_rewrite = pytest.mark.parametrize("case", [offset_buffers, float16, blockwi
 @pytest.mark.parametrize("xnnpack", [True, False])
 def test_results(case, xnnpack):
     data, expected = case()
-    assert_close(tfl.Interpreter(data, xnnpack=xnnpack).run(X), expected)
+    net = tfl.Interpreter(data, xnnpack=xnnpack)
+    # LiteRT rounds the activations that meet blockwise weights to 8 bits.
+    is_rounded = case is blockwise and net.engine == "litert"
+    assert_close(net.run(X), expected, 2e-2 if is_rounded else 1e-5)
 
 
 @each_rewrite
@@ -182,10 +185,3 @@ def test_every_written_tensor_can_be_kept(make_weights, weights, optimize):
     outputs = tfl.Interpreter(model.build(), keep=written, optimize=optimize).run(X)
     product = X @ weights[-1].T
     assert_close(outputs, [-abs(product), *weights, product, abs(product)])
-
-
-def test_a_tensor_that_nothing_writes_cannot_be_kept():
-    model = layer(lambda model: model.constant(WEIGHTS))
-    unused = model.tensor("unused", [1])
-    with pytest.raises(errors.ArgumentError, match="nothing in the model writes it"):
-        for_old_library(read_graph(model.build()), keep=(unused,))

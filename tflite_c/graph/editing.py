@@ -173,10 +173,12 @@ class SubgraphEditor:
         self.tensors[index] = self.tensors[index].replace(**changes)
         self.is_edited = True
 
-    def set_outputs(self, outputs: Iterable[int]) -> None:
-        self.outputs = tuple(outputs)
+    def add_ports(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        """Append tensors to the subgraph's inputs and outputs."""
+        self.inputs, self.outputs = (*self.inputs, *inputs), (*self.outputs, *outputs)
         self.is_edited = True
-        vars(self).pop("_readers", None)
+        for index in (*inputs, *outputs):
+            self._readers.setdefault(index, {})[self] = None
 
     def finish(self) -> Subgraph:
         if not self.is_edited and len(self.tensors) == len(self.original.tensors):

@@ -1,7 +1,7 @@
 """Load-time rewrites. A rule is a pattern, a condition and a replacement.
 
-`engine.py` applies rules, `site.py` is what a rule works with, and `speed.py` lists the rules that
-add speed. Each other file holds one rule or replacement, and opens with the identity it applies.
+`engine.py` applies rules, and `site.py` is what a rule works with. `speed/` has the rules that add
+speed. `floats.py`, `composites.py` and `channel_axis.py` have the replacements that repair a model.
 """
 
 from .engine import Rewritten, Rule, rewrite

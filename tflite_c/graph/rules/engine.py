@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 from ...dtypes import Shape
 from ..calls import callees_first, reachable
 from ..editing import SubgraphEditor
+from ..operators import CODES
 from ..reading import Graph
 from ..structure import Subgraph
-from .site import Draft, Site
+from .draft import Draft
+from .site import Site
 
 
 class Rule(NamedTuple):
     """A rewrite. It must leave the value of each subgraph output as it was."""
 
     name: str
-    operators: tuple[str, ...]  # the builtin operators at which it anchors
+    operators: tuple[str, ...]  # the operators at which it anchors
     condition: Callable[[Site], object]  # a true result becomes `site.match`
     replacement: Callable[[Site], None]
     optional: bool = False  # whether to leave a node as it is when memory runs out
@@ -62,7 +64,7 @@ def _apply(rule: Rule, draft: Draft, editor: SubgraphEditor) -> bool:
     notes: dict[Any, Any] = {}
     site = Site(draft, editor, nodes, notes)
     for node in [node for node in nodes if node.name in operators]:
-        if node.is_custom or editor.is_replaced(node):
+        if (node.is_custom and node.name in CODES) or editor.is_replaced(node):
             continue
         site.node, size = node, len(editor.tensors)
         try:

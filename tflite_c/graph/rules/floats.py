@@ -27,6 +27,26 @@ def is_quantized(tensor: TensorInfo) -> bool:
     return narrow and (tensor.is_quantized or tensor.blockwise is not None)
 
 
+def has_float_range(tensor: TensorInfo) -> bool:
+    """Whether a tensor has one scale, with which float32 holds its values and their products."""
+    quantization = tensor.quantization
+    return bool(quantization and not quantization.per_channel and 1e-18 < quantization.scale < 1e12)
+
+
+def real_key(index: int) -> object:
+    """Where `Site.notes` has the float tensor that stands for a quantized one."""
+    return "real", index
+
+
+def real_value(site: Site, index: int) -> Array | None:
+    """The real values of a constant, or of a DEQUANTIZE of one."""
+    dequantize = site.producer(index, "DEQUANTIZE")
+    tensor = site.tensors[dequantize.inputs[0] if dequantize else index]
+    if tensor.is_constant and (tensor.dtype.kind == "f" or is_quantized(tensor)):
+        return _real(site, tensor).reshape(tensor.shape)
+    return None
+
+
 def run_in_float(site: Site) -> None:
     """Replace a node by its float32 form. Its inputs and outputs keep their types."""
     node = site.node
@@ -82,10 +102,10 @@ def float_input(site: Site, position: int) -> int:
         return tensor.index
     _require_affine(site, tensor)
     # A pass goes in running order, so a DEQUANTIZE that it has added comes before this node.
-    real: int | None = site.notes.get(("real", tensor.index))
+    real: int | None = site.notes.get(real_key(tensor.index))
     if real is None or real not in site.subgraph.producers:
         real = site.add("DEQUANTIZE", [tensor.index], site.tensor(tensor.index, element=FLOAT32))
-        site.notes["real", tensor.index] = real
+        site.notes[real_key(tensor.index)] = real
     return real
 
 

@@ -27,4 +27,4 @@ def keep_tensors(main: SubgraphEditor, keep: Sequence[int]) -> None:
                 "with value() from the model's list of tensors."
             )
     if added:
-        main.set_outputs([*main.outputs, *added])
+        main.add_ports([], added)

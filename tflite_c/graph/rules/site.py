@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from ...dtypes import FLOAT32, INT32, Array, ElementType, Shape
 from ..editing import SubgraphEditor, make_node
-from ..reading import Graph
 from ..structure import Node, TensorInfo
+from .draft import Draft
 
 
 def is_float(tensor: TensorInfo) -> bool:
@@ -18,19 +19,17 @@ def is_float(tensor: TensorInfo) -> bool:
     return tensor.element is FLOAT32 and tensor.sparsity is None and tensor.size > 0
 
 
+def may_reach(tensor: TensorInfo, elements: int) -> bool:
+    """Whether one sample of a tensor has so many elements, or has a dynamic size.
+
+    The batch does not count, so that a sample gets the same result in a batch of any size.
+    """
+    sizes = tensor.shape_signature[1:] or tensor.shape_signature
+    return -1 in sizes or math.prod(sizes) >= elements
+
+
 def permuted(values: Sequence[int], order: Sequence[int]) -> Shape:
     return tuple(values[axis] for axis in order)
-
-
-class Draft:
-    """A whole model in the course of one rewriting."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.subgraphs = [SubgraphEditor(subgraph) for subgraph in graph.subgraphs]
-        self.assumed: dict[tuple[int, int], Shape] = {}
-        self.traced: set[tuple[int, int]] = set()  # new tensors whose sources are in `assumed`
-        self.shared: dict[Hashable, Any] = {}  # results that hold for every subgraph
 
 
 class Site:
@@ -54,6 +53,9 @@ class Site:
         self._replaced: dict[Node, list[Node]] = {}
         self._updates: list[tuple[int, dict[str, Any]]] = []
         self._assumed: list[tuple[int, Shape]] = []
+        self._ports: list[tuple[Sequence[int], Sequence[int]]] = []
+        self._entered: list[Site] = []
+        self._trusts = False
 
     # Reading
 
@@ -156,6 +158,17 @@ class Site:
         """For a rule that replaces several nodes: put those added since the last call here."""
         self._replaced[node], self._added = self._added, []
 
+    # Changing a subgraph that the node calls
+
+    def enter(self, subgraph: int) -> Site:
+        """A site there, with no node of its own. Its changes are carried out with this one's."""
+        editor = self.draft.subgraphs[subgraph]
+        self._entered.append(Site(self.draft, editor, editor.operators, {}))
+        return self._entered[-1]
+
+    def add_ports(self, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        self._ports.append((inputs, outputs))
+
     # Relying on shapes. Those in a file are no proof, since the library works out its own.
 
     def assume(self, index: int, sizes: Shape = ()) -> None:
@@ -167,11 +180,25 @@ class Site:
         """Rely on every size of a tensor that the file does not declare as dynamic."""
         self.assume(index, self.tensors[index].shape_signature)
 
+    def trust_declared(self, index: int) -> None:
+        """The same, for a tensor whose size the library may learn only while it runs.
+
+        The converter worked that size out from the model's inputs, so those are checked instead.
+        """
+        self.assume(index)
+        self._trusts = True
+
     def commit(self) -> None:
         """Carry out what the rule asked for, and drop what is no longer needed."""
-        self._record_assumptions()
         if self.node not in self._replaced:
             self.replace(self.node)
+        for site in (self, *self._entered):
+            site._record_assumptions()
+            site._edit()
+
+    def _edit(self) -> None:
+        for inputs, outputs in self._ports:
+            self.subgraph.add_ports(inputs, outputs)
         for index, changes in self._updates:
             self.subgraph.update_tensor(index, **changes)
         for node, nodes in self._replaced.items():
@@ -188,8 +215,11 @@ class Site:
                 continue
             if index < len(subgraph.original.tensors):
                 if not subgraph.original.tensors[index].is_constant:
-                    earlier = draft.assumed.get(key, pattern)
-                    draft.assumed[key] = tuple(map(max, pattern, earlier))
+                    if key in draft.after_loops:
+                        pattern, self._trusts = (-1,) * len(pattern), True
+                    draft.assume(key, pattern)
             elif node := subgraph.producers.get(index):
                 draft.traced.add(key)
                 pending += [(i, self.tensors[i].shape_signature) for i in node.inputs]
+        if self._trusts:
+            draft.assume_inputs()

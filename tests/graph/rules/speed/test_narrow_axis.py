@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.builders import ModelBuilder
-from support.speedup_checks import check, check_resize
+from support.rule_checks import check, check_resize
 
 
 def rotary(batch, half, *, strided, signature=False, activation="NONE"):

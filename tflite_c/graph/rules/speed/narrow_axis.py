@@ -11,10 +11,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...dtypes import Shape
-from ..structure import Node
-from .engine import Rule
-from .site import Site, is_float, permuted
+from ....dtypes import Shape
+from ...structure import Node
+from ..engine import Rule
+from ..site import Site, is_float, permuted
 
 # MAXIMUM and MINIMUM are left out: which operand's NaN they pass on depends on the layout.
 _BINARY = ("ADD", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE")
