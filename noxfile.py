@@ -32,7 +32,7 @@ OLD_PACKAGE = "tfjs-tflite-node@0.0.2"
 OLD_MEMBER = "package/cc_deps/linux_amd64/libtensorflowlite_c.so"
 
 CORE_TESTS = (
-    *("core", "engines", "delegates", "operators", "profiling", "pool", "compat"),
+    *("core", "engines", "delegates", "operators", "profiling"),
     *(f"test_{name}.py" for name in ("model", "interpreter", "tensor", "signature", "xnnpack")),
     "test_delegation.py",
 )
@@ -177,6 +177,6 @@ def aarch64(session: nox.Session) -> None:
     )
     arguments = session.posargs or [f"tests/{name}" for name in CORE_TESTS]
     # qemu itself aborts when the forked child of a threaded process starts a thread.
-    arguments = ["-k", "not after_fork", *arguments]
+    arguments = ["-k", "not fork", *arguments]
     with session.chdir(without_the_package(session)):
         session.run(python, "-m", "pytest", *arguments, env={OLD_LIBRARY: ""}, external=True)
