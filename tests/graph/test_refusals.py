@@ -261,3 +261,17 @@ def test_a_loop_body_cannot_be_an_entry_point():
     model.subgraphs[2].signature("body", {}, {})
     with pytest.raises(errors.ModelError, match="also an entry point"):
         read_graph(model.build())
+
+
+def test_a_variable_keeps_its_type():
+    model = ModelBuilder()
+    setup = model.subgraph()
+    model.op("CALL_ONCE", [], (), init_subgraph_index=setup.index)
+    first, second = (
+        part.op("VAR_HANDLE", [], part.tensor("v", [], "resource"), shared_name="v")
+        for part in (model, setup)
+    )
+    model.output(model.op("READ_VARIABLE", [first], model.tensor("y", [1])))
+    setup.op("ASSIGN_VARIABLE", [second, setup.constant([True])], ())
+    with pytest.raises(errors.ModelError, match="variable of float32 for bool"):
+        read_graph(model.build())

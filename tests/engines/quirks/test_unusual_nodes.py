@@ -36,18 +36,17 @@ def depthwise(dtype, weights_type, *bias):
     return model, x, x * [3, 4]
 
 
-def blocks(name, dtype, scale_type, zero_point=None):
-    model, stored = ModelBuilder(), np.arange(4 * 32).reshape(4, 32) % 3 - (dtype[0] == "i")
-    scales = np.arange(1, 5).reshape(4, 1) / 4
-    zeros = model.constant(np.full((4, 1), zero_point), "int32") if zero_point else -1
-    weights = model.constant(
-        stored, dtype, blockwise=(model.constant(scales, scale_type), zeros, 32)
-    )
-    real = (stored - (zero_point or 0)) * scales
+def blocks(name, dtype, scale_type, zero_point=None, width=32, size=32):
+    model, stored = ModelBuilder(), np.arange(4 * width).reshape(4, width) % 3 - (dtype[0] == "i")
+    scales = np.arange(1, 4 * width // size + 1).reshape(4, -1) / 4
+    zeros = model.constant(np.full(scales.shape, zero_point), "int32") if zero_point else -1
+    parts = model.constant(scales, scale_type), zeros, size
+    weights = model.constant(stored, dtype, blockwise=parts)
+    real = (stored - (zero_point or 0)) * scales.repeat(size, 1)
     if name == "FULLY_CONNECTED":
-        model.op(name, [model.input("x", [32, 32]), weights, -1], [32, 4])
-        return model, np.eye(32, dtype=np.float32), real.T
-    model.op(name, [model.input("x", [2], "int32"), weights], model.tensor("y", [2, 32]))
+        model.op(name, [model.input("x", [width, width]), weights, -1], [width, 4])
+        return model, np.eye(width, dtype=np.float32), real.T
+    model.op(name, [model.input("x", [2], "int32"), weights], model.tensor("y", [2, width]))
     return model, np.int32([3, 1]), real[[3, 1]]
 
 
@@ -71,6 +70,9 @@ CASES = [
     (blocks, "FULLY_CONNECTED", "int4", "float16", 2),
     (blocks, "FULLY_CONNECTED", "int2", "float16"),
     (blocks, "FULLY_CONNECTED", "int8", "bfloat16"),
+    (blocks, "FULLY_CONNECTED", "int4", "float16", 0, 8, 4),
+    (blocks, "EMBEDDING_LOOKUP", "int4", "float16", 0, 6, 3),
+    (blocks, "EMBEDDING_LOOKUP", "int2", "float16", 0, 36, 6),
 ]
 
 

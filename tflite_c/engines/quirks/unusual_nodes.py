@@ -71,7 +71,7 @@ def _add_zero_bias(site: Site) -> None:
 
 
 def _has_unusual_blocks(it: Operands) -> bool:
-    """Kernels take every scale for float16 and every zero point for 0, and lack other widths."""
+    """Kernels take scales for float16, zero points for 0 and blocks for whole bytes."""
     weights = it.input(1)
     if not (blocks := weights.blockwise):
         return False
@@ -80,7 +80,14 @@ def _has_unusual_blocks(it: Operands) -> bool:
         weights.element not in widths
         or it.tensors[blocks.scales].element is not FLOAT16
         or blocks.zero_points >= 0
+        or (not blocks.block_shape and blocks.block_size % 4 != 0)
     )
+
+
+def _has_few_blocks(it: Operands) -> object:
+    """Without a block shape, the kernel wants at least 4 rows of 32 values."""
+    blocks, shape = it.input(1).blockwise, it.shape(1)
+    return blocks and not blocks.block_shape and (shape[0] < 4 or shape[-1] < 32)
 
 
 def _has_block_shape(it: Operands) -> object:
@@ -103,6 +110,7 @@ QUIRKS = (
     Quirk("coarse_comparisons", BOTH, _ALL, _COMPARE, _compares_coarse_steps, IN_FLOAT),
     Quirk("depthwise_bias", BOTH, _ALL, ("DEPTHWISE_CONV_2D",), _lacks_bias, _add_zero_bias),
     Quirk("blockwise", BOTH, _ALL, _TAKE_BLOCKS, _has_unusual_blocks, IN_FLOAT, IN_BLOCKS),
+    Quirk("blockwise", BOTH, _ALL, _DENSE, _has_few_blocks, IN_FLOAT, IN_BLOCKS),
     Quirk("blockwise", OLD, _ALL, _TAKE_BLOCKS, _has_block_shape, IN_FLOAT, IN_BLOCKS),
     Quirk("quant_spec", OLD, _ALL, _DENSE, _has_own_arithmetic, Remedy.OTHER_ENGINE),
 )

@@ -13,6 +13,7 @@ import numpy as np
 from ..calls import CALLERS
 from ..flatbuffer import damaged
 from ..node_reading import NodeTable
+from ..operators import CODES
 from ..structure import SignatureDef, Subgraph
 from ..tensor_reading import TensorTable
 from .dataflow import Dataflow, fault
@@ -55,6 +56,10 @@ def check_model(
         from .control_flow import check_calls
 
         check_calls(subgraphs, callers, {0, *(entry.subgraph for entry in signatures.values())})
+    if (nodes.codes == CODES["VAR_HANDLE"]).any():
+        from .variables import check_variables
+
+        check_variables(subgraphs)
     return node_kinds
 
 

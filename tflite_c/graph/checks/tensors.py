@@ -66,7 +66,10 @@ def scales_problem(
     if not quantization or tensor.dtype.kind == "f":  # nothing reads a float tensor's scales
         return None
     if not np.isfinite(quantization.scales).all():
-        return "has a quantization scale that is not finite"
+        return (
+            "has a quantization scale that is not finite. Quantizers write that for a tensor that "
+            "holds infinity, so keep the nodes that use it in float"
+        )
     # Float arithmetic takes any scale, but integer kernels derive unsigned multipliers.
     results = (tensors[index] for node in readers for index in node.outputs)
     if tensor.is_constant and all(result.dtype.kind == "f" for result in results):
