@@ -144,7 +144,9 @@ def test_a_bad_cache_size_is_refused(size):
 def test_settings_pickle():
     settings = tfl.XNNPack(tfl.WeightsCache(64), force_fp16=True)
     assert repr(pickle.loads(pickle.dumps(settings))) == repr(settings)
-    assert repr(settings) == "XNNPack(weights_cache=WeightsCache(size=64), force_fp16=True)"
+    assert (
+        repr(settings) == "XNNPack(weights_cache=WeightsCache(size=64, path=None), force_fp16=True)"
+    )
 
 
 def test_resized_operators_agree_with_the_default_kernels(run_python):

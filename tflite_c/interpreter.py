@@ -128,7 +128,7 @@ class Interpreter(Runner):
 
     @property
     def engine(self) -> str:
-        """Either "tflite" or "litert". Under "auto", it may become "litert" when a shape changes."""
+        """Either "tflite" or "litert". Under "auto", a change of shape may make it "litert"."""
         return self._description.name
 
     @property

@@ -46,13 +46,17 @@ P = TypeVar("P", bound=PackedWeights)
 class WeightsCache:
     """Lets interpreters of one `Model` share XNNPACK's packed copy of its weights.
 
-    `size` is the number of bytes to reserve at first; the cache grows as needed.
+    `size` is the number of bytes to reserve at first; the cache grows as needed. `path` names a
+    folder in which the litert engine also keeps them for other processes and later runs.
     """
 
-    def __init__(self, size: int | None = None) -> None:
+    def __init__(self, size: int | None = None, path: str | os.PathLike[str] | None = None) -> None:
         if size is not None and not (isinstance(size, int) and 0 < size <= _LARGEST_CACHE):
             raise ArgumentError(f"size must be None or from 1 to 2**40 bytes, not {size!r}.")
+        if path is not None and (not isinstance(path, str | os.PathLike) or os.path.isfile(path)):
+            raise ArgumentError(f"path must name a folder for the cache, not {path!r}.")
         self.size = size
+        self.path = None if path is None else os.path.abspath(os.path.expanduser(path))
         self._closed = False
         self._packed: weakref.WeakValueDictionary[Hashable, PackedWeights]
         self._packed = weakref.WeakValueDictionary()
@@ -78,10 +82,10 @@ class WeightsCache:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WeightsCache, (self.size,)
+        return WeightsCache, (self.size, self.path)
 
     def __repr__(self) -> str:
-        return f"WeightsCache(size={self.size})"
+        return f"WeightsCache(size={self.size}, path={self.path!r})"
 
     def check_open(self) -> None:
         if self._closed:

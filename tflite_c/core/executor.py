@@ -182,7 +182,7 @@ class Executor:
     def recover(
         self, buffers: IOBuffers, timeout: float | None = None, *, expired: bool = False
     ) -> None:
-        """After a failed invoke: run it again with less of XNNPACK if that was the cause, or raise."""
+        """After a failed invoke: raise, or run it again with less of XNNPACK if that helps."""
         assert self.session is not None
         error = self.session.failure()
         buffers.forget_results()

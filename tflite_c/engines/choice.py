@@ -49,7 +49,7 @@ def load_engine(
     model: Model, request: Request, settings: Settings
 ) -> tuple[NativeEngine, Callable[[], NativeEngine] | None]:
     """The engine to start on, and what makes its successor if a change of shape calls for one."""
-    choice = _forced(request, settings) or _by_model(model.graph, request)
+    choice = _forced(request, settings) or _by_model(model.graph, request, settings)
     engine = _load(model, choice, request, settings)
     if not choice.until_resized:
         return engine, None
@@ -91,12 +91,14 @@ def _forced(request: Request, settings: Settings) -> _Choice | None:
     return None
 
 
-def _by_model(graph: Graph, request: Request) -> _Choice:
+def _by_model(graph: Graph, request: Request, settings: Settings) -> _Choice:
     tensors = graph.subgraphs[0].tensors
     if node := first_unproven(graph.subgraphs):
         return _Choice("litert", f"this form of {node.name!r} is not proved on the TFLite library")
     if any(shape != tensors[index].shape for index, shape in request.shapes.items()):
         return _Choice("litert", "the model's shapes have changed")
+    if settings.xnnpack and settings.xnnpack.weights_cache and settings.xnnpack.weights_cache.path:
+        return _Choice("litert", "only it keeps packed weights on disk")
     if (request.threads or 1) > 1:
         return _Choice("litert", "its threads share cores better")
     operands = (s.tensors[node.outputs[0]] for s in graph.subgraphs for node in s.operators)

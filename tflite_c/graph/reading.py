@@ -13,7 +13,7 @@ from .calls import reachable
 from .checks import check_model
 from .flatbuffer import Reader, damaged, split
 from .node_reading import NodeTable, read_operator_codes
-from .source import Source, load, require_flatbuffer_size
+from .source import FileStamp, Source, file_stamp, load, require_flatbuffer_size
 from .structure import SignatureDef, Subgraph
 from .tensor_reading import EXTERNAL_WEIGHTS, Buffers, TensorTable
 
@@ -23,14 +23,17 @@ _STATE_CHANGERS = {"ASSIGN_VARIABLE", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL"
 
 def read_graph(source: Source, *, member: str | None = None, mmap: bool = False) -> Graph:
     """Read and check a model, from a file or a bytes-like object. See `Model`."""
-    return Graph(load(source, member, mmap))
+    stamp = file_stamp(source)
+    data = load(source, member, mmap)
+    return Graph(data, (*stamp, member) if stamp and stamp == file_stamp(source) else None)
 
 
 class Graph:
     """A checked model. It never changes, so any thread may use it."""
 
-    def __init__(self, data: Array) -> None:
+    def __init__(self, data: Array, stamp: FileStamp | None = None) -> None:
         self.data = data
+        self.stamp = stamp  # of the file that it came from, if that was at rest
         reader = Reader(data)
         root = reader.tables(reader.root(), schema.MODEL)
         if root["version"][0] != schema.SCHEMA_VERSION:

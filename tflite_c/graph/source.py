@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import mmap as mapping
 import os
+import stat
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +17,7 @@ from ..errors import ArgumentError, DTypeError, ModelError, ModelFileError, Mode
 from .schema import IDENTIFIER, MAX_FLATBUFFER_BYTES
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Array
+FileStamp = tuple[object, ...]
 
 ALIGNMENT = 64
 PADDING = 64  # XNNPACK's kernels and our Reader may read a little past the end of a tensor
@@ -66,6 +69,22 @@ def load(source: Source, member: str | None = None, mmap: bool = False) -> Array
             data = data[: file.readinto(data.data)]
     data.flags.writeable = False
     return data
+
+
+def file_stamp(file: object, *, settled: bool = True) -> FileStamp | None:
+    """What tells this version of a file from all others, for a path or a descriptor.
+
+    A second write in the same tick of the file system's clock leaves no trace, so a file has no
+    `settled` stamp until that tick is over.
+    """
+    if isinstance(file, str | os.PathLike | int):
+        with contextlib.suppress(OSError, ValueError, OverflowError):
+            status = os.stat(file)
+            changed = status.st_ctime_ns  # which no program can set
+            tick = 20_000_000 if changed % 10**7 else 2 * 10**9
+            if stat.S_ISREG(status.st_mode) and not (settled and time.time_ns() < changed + tick):
+                return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed
+    return None
 
 
 def bundle_members(source: Source) -> list[str]:

@@ -24,7 +24,6 @@ from ..shared.subgraph import NativeSubgraph
 from .compiling import KEEP, add_accelerators, check, load_model, new_environment, new_options
 from .library import load_litert
 from .subgraph import LiteRtSubgraph, with_placeholders
-from .weights import PackedFile
 
 _TO_STDERR, _TO_BUFFER = 1, 2  # error_reporter_mode
 _NOT_ON_CPU = 8  # TfLiteAllocationType
@@ -45,7 +44,6 @@ class _LoadedModel(NamedTuple):
 
 
 class LiteRtSession(NativeSession):
-    packed_weights: PackedFile | None = None
     _error_mode = _TO_BUFFER
 
     @staticmethod
@@ -96,8 +94,6 @@ class LiteRtSession(NativeSession):
             add_accelerators(lib, environment, count, ask)
             pointers = environment.pointer, loaded.handle.pointer, options.pointer
             if lib.LiteRtCreateCompiledModel(*pointers, compiled):
-                if self.packed_weights is not None:
-                    self.packed_weights.sealed = True  # it may be half filled
                 raise self._compile_error()
             handle = Handle(compiled[0], lib.LiteRtDestroyCompiledModel, self._needs)
         handle.holds = self._host
@@ -154,9 +150,14 @@ class LiteRtSession(NativeSession):
         assert xnnpack is not None
         options["flags"] = with_flags(_DEFAULT_FLAGS, xnnpack.flags) & ~_OBSOLETE_FLAGS
         if xnnpack.weights_cache is not None and not self.settings.delegates:
-            self._while_compiling.enter_context(packing_lock)
-            self.packed_weights = xnnpack.weights_cache.packed_for(self._packing(), PackedFile)
-            options["weight_cache_file_path"] = f'"{self.packed_weights.path}"'
+            from .weights import PackedFile
+
+            enter = self._while_compiling.enter_context
+            enter(packing_lock)
+            shared, packing = xnnpack.weights_cache, self._packing()
+            file = shared.packed_for(packing, partial(PackedFile, shared.path, packing))
+            self.packed_weights = file
+            options["weight_cache_file_descriptor"] = enter(file.lent())
         return options
 
     def _compile_error(self) -> BaseException:

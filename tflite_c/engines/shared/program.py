@@ -44,6 +44,7 @@ class Program:
             )
         self.graph = graph
         self.library = library
+        self.variant = variant
         self.quirks = tuple(
             quirk
             for quirk in quirks_of(library.engine, library.version)

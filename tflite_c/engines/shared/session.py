@@ -38,6 +38,15 @@ class Terms(NamedTuple):
     withheld: NodeSet = frozenset()  # with the node's index in the user's file
 
 
+class Packing(NamedTuple):
+    """All that decides which weights XNNPACK packs, and how."""
+
+    program: Program
+    flags: tuple[tuple[str, bool], ...]
+    withheld: tuple[tuple[int, int], ...]
+    shapes: tuple[tuple[Shape, ...], ...]
+
+
 class NativeSession(ABC):
     handle: Handle
 
@@ -228,11 +237,11 @@ class NativeSession(ABC):
             with self._disguised(self._withheld):
                 yield None
 
-    def _packing(self) -> Hashable:
-        """All that decides which weights XNNPACK packs, and how."""
+    def _packing(self) -> Packing:
         assert self.settings.xnnpack is not None
         shapes = tuple(tuple(plan.inputs.values()) for plan in self._plans)
-        return self.program, tuple(self.settings.xnnpack.flags.items()), self._withheld, shapes
+        flags = tuple(self.settings.xnnpack.flags.items())
+        return Packing(self.program, flags, tuple(sorted(self._withheld)), shapes)
 
     def _creation_error(self) -> BaseException:
         if self._applying:
