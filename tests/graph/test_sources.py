@@ -71,6 +71,13 @@ def test_arguments_that_do_not_apply(digits_path):
         tfl.Model(tfl.Model(digits_path), mmap=True)
 
 
+def test_inner_archives_have_a_size_limit(monkeypatch):
+    monkeypatch.setattr("tflite_c.graph.archives.MAX_UNPACKED_BYTES", 2**20)
+    data = zipped({"inner.task": zipped({"zeros": bytes(2**21)})}, zipfile.ZIP_DEFLATED)
+    with pytest.raises(tfl.ModelError, match="more than 1 MiB"):
+        bundle_members(data)
+
+
 def test_damaged_bundles_raise_only_our_errors():
     rng, seeds, refused = random.Random(0), [bundle(), bundle(zipfile.ZIP_DEFLATED)], 0
     for _ in range(300):
@@ -117,6 +124,16 @@ def test_only_misaligned_weights_are_copied(dtype, shift, is_view):
     assert tensor.data.ctypes.data % value.itemsize == 0
     assert np.shares_memory(tensor.data, graph.data) == is_view
     assert tensor.value().tolist() == value.tolist()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs sparse files")
+def test_the_flatbuffer_itself_ends_within_2_gb(tmp_path):
+    data, path = bytearray(models.dense()), tmp_path / "large.tflite"
+    struct.pack_into("<I", data, int(read_graph(data).buffers.starts[1]) - 4, 2**31)
+    path.write_bytes(data)
+    os.truncate(path, 2**31 + len(data))
+    with pytest.raises(tfl.ModelError, match="2 GB limit"):
+        tfl.Model(path, mmap=True)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs sparse files")
