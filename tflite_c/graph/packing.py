@@ -73,11 +73,12 @@ class Packer:
 
     def hollow_buffers(self, sizes: Sequence[int]) -> list[int]:
         """Buffer tables that state these sizes and hold nothing, so each overlaps what follows."""
-        records = np.empty((len(sizes), 3), "<u4")  # the way to the vtable, to the vector, its size
-        first = self._reserve(records.nbytes, 4)
+        # Padding, which aligns the contents; the way to the vtable, and to the vector; its size.
+        records = np.zeros((len(sizes), 4), "<u4")
+        first = self._reserve(records.nbytes, 16)
         vtable = self._reserve(6, 4)
-        positions = first + 12 * np.arange(len(sizes))
-        records[:, 0], records[:, 1], records[:, 2] = positions - vtable, 4, sizes
+        positions = first + 4 + 16 * np.arange(len(sizes))
+        records[:, 1], records[:, 2], records[:, 3] = positions - vtable, 4, sizes
         self._pieces += [(first, records.tobytes()), (vtable, struct.pack("<3H", 6, 8, 4))]
         self._tail = max([self._tail, *sizes])
         listed: list[int] = positions.tolist()

@@ -32,6 +32,7 @@ class Buffers:
         inline, offsets = columns["data"], columns["offset"]
         # An offset of 1 is the converter's placeholder for "no data".
         self.is_behind = (inline == 0) & (offsets != 0) & (offsets != 1)
+        self.is_moved = self.is_behind.copy()  # whether a rewritten file needs a new place for it
         self.starts = np.where(self.is_behind, offsets, inline + 4)
         self.sizes = np.where(self.is_behind, columns["size"], reader.lengths(inline, 1))
         if (self.starts < 0).any() or (self.sizes < 0).any():
@@ -58,7 +59,7 @@ class Buffers:
         for index in set(filled[addresses % _ALIGNMENTS[type_codes[sizes != 0]] != 0].tolist()):
             if (data := self.contents[index]) is not None:
                 self._reader.spend(data.size)
-                self.contents[index] = aligned_copy(data)
+                self.contents[index], self.is_moved[index] = aligned_copy(data), True
         return list(map([None, *self.contents[1:]].__getitem__, indices.tolist())), sizes
 
     def as_bytes(self, index: int) -> bytes:

@@ -91,7 +91,7 @@ class _ModelWriter:
         self, subgraphs: Sequence[Subgraph], signatures: Sequence[SignatureDef] | None
     ) -> Outline:
         graph, packer, stored = self._graph, self._packer, self._graph.buffers
-        for index in stored.is_behind.nonzero()[0].tolist():
+        for index in stored.is_moved.nonzero()[0].tolist():
             self._unwritten[index] = stored.contents[index]
         tables = [subgraph.table or self._subgraph(subgraph) for subgraph in subgraphs]
         absent = self._write_buffers()
@@ -138,7 +138,7 @@ class _ModelWriter:
     def _skippable_buffers(self) -> dict[int, tuple[int, int]]:
         """The spans of the large buffers inside the flatbuffer."""
         graph, stored = self._graph, self._graph.buffers
-        large = ((stored.sizes >= _WORTH_SKIPPING) & ~stored.is_behind).nonzero()[0]
+        large = ((stored.sizes >= _WORTH_SKIPPING) & ~stored.is_moved).nonzero()[0]
         if not large.size:
             return {}
         # In a damaged file a buffer may lie over other records, which must stay as checked.
