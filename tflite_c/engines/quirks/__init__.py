@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
-from . import bad_operands, repairs, unsupported, unusual_nodes, xnnpack_nodes
+from . import (
+    bad_operands,
+    forms,
+    miscomputed,
+    repairs,
+    scales,
+    unsupported,
+    unusual_nodes,
+    xnnpack_nodes,
+)
 from .quirk import Kernels, NotKnownYetError, Operands, Quirk, Remedy, Surroundings
 
 __all__ = [
@@ -20,10 +29,14 @@ __all__ = [
     "quirks_of",
 ]
 
+# Rewrites run in this order, and each sees the nodes that earlier ones have added.
 QUIRKS = [
     *unsupported.QUIRKS,
     *repairs.QUIRKS,
     *unusual_nodes.QUIRKS,
+    *forms.QUIRKS,
+    *scales.QUIRKS,
+    *miscomputed.QUIRKS,
     *xnnpack_nodes.QUIRKS,
     *bad_operands.QUIRKS,
 ]

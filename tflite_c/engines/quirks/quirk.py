@@ -100,6 +100,24 @@ class Operands:
     def all_tensors(self) -> list[TensorInfo]:
         return [self.tensors[i] for i in (*self.node.inputs, *self.node.outputs) if i >= 0]
 
+    def producer(self, index: int) -> Node | None:
+        """The node that writes a tensor. Like `readers`, it is not for a rewrite's condition."""
+        notes = self.around.notes
+        if (key := ("producers", self.subgraph.index)) not in notes:
+            notes[key] = {i: node for node in self.subgraph.operators for i in node.outputs}
+        found: Node | None = notes[key].get(index)
+        return found
+
+    def readers(self, index: int) -> Sequence[Node]:
+        notes = self.around.notes
+        if (key := ("readers", self.subgraph.index)) not in notes:
+            notes[key] = {}
+            for node in self.subgraph.operators:
+                for i in node.inputs:
+                    notes[key].setdefault(i, []).append(node)
+        found: Sequence[Node] = notes[key].get(index, ())
+        return found
+
     def element(self, position: int) -> ElementType:
         return self.input(position).element
 

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from importlib import import_module
 from operator import attrgetter
 
-from ...dtypes import INT8, INT16
+import numpy as np
+
 from ...graph.operators import NAMES
 from ...graph.rules import Site
-from .quirk import BOTH, OLD, Kernels, Operands, Quirk, tflite_before
+from .quirk import BOTH, OLD, Kernels, Operands, Quirk
 
 
 def rewrite_by(module: str, function: str) -> Callable[[Site], None]:
@@ -22,9 +23,10 @@ def rewrite_by(module: str, function: str) -> Callable[[Site], None]:
 
 
 IN_FLOAT = rewrite_by("floats", "run_in_float")
+IN_FLOAT32 = rewrite_by("widening", "run_in_float32")  # also for float16 and sparse operands
 _INLINE = rewrite_by("composites", "inline_composite")
 IN_BLOCKS = attrgetter("blockwise")
-_TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")
+_TAKE_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")  # forms.py speaks for these
 
 
 def _has_blocks(it: Operands) -> bool:
@@ -62,23 +64,24 @@ def _has_two_batch_axes(it: Operands) -> bool:
     return it.is_hybrid() and sum(size != 1 for size in it.input(0).shape_signature[:-2]) > 1
 
 
-def _multiplies_int16_by_int8(it: Operands) -> bool:
-    return (it.element(0), it.element(1)) == (INT16, INT8)
+def _has_groups_and_one_scale(it: Operands) -> bool:
+    weights = it.input(1)
+    return it.is_hybrid() and weights.channels[0] == 1 and it.shape(0)[-1:] != weights.shape[-1:]
+
+
+def _has_lowest_byte(it: Operands) -> bool:
+    """On x86 the kernels negate weights, and -128 stays as it is. Converters stop at -127."""
+    weights = it.input(1)
+    if not (it.is_hybrid() and weights.element.plain and weights.data is not None):
+        return False
+    return bool(weights.data.view(np.int8).min(initial=0) == -128)
 
 
 _OTHERS = tuple(name for name in NAMES if name not in _TAKE_BLOCKS)
 _COMPOSITE = ("STABLEHLO_COMPOSITE",)
-_MATMUL = ("BATCH_MATMUL",)
+_MATMUL, _CONV = ("BATCH_MATMUL",), ("CONV_2D",)
+_PRODUCTS = ("FULLY_CONNECTED", *_MATMUL, *_CONV)
 QUIRKS = (
-    Quirk(
-        "blockwise",
-        tflite_before(2, 20),
-        Kernels.ALL,
-        _TAKE_BLOCKS,
-        _has_blocks,
-        IN_FLOAT,
-        IN_BLOCKS,
-    ),
     Quirk("blockwise", BOTH, Kernels.ALL, _OTHERS, _has_blocks, IN_FLOAT, IN_BLOCKS),
     Quirk("composites", OLD, Kernels.ALL, _COMPOSITE, _is_unknown, _INLINE),
     Quirk("composites", BOTH, Kernels.ALL, _COMPOSITE, _passes_values_through, _INLINE),
@@ -91,7 +94,8 @@ QUIRKS = (
         rewrite_by("floats", "fold_densify"),
     ),
     Quirk("unpacked_outputs", BOTH, Kernels.XNNPACK, ("DEQUANTIZE",), _unpacks_an_output, IN_FLOAT),
-    Quirk("hybrid", BOTH, Kernels.DEFAULT, ("CONV_2D",), _has_equal_channel_scales, IN_FLOAT),
-    Quirk("hybrid", BOTH, Kernels.DEFAULT, _MATMUL, _has_two_batch_axes, IN_FLOAT),
-    Quirk("int16_matmuls", BOTH, Kernels.ALL, _MATMUL, _multiplies_int16_by_int8, IN_FLOAT),
+    Quirk("equal_scales", OLD, Kernels.DEFAULT, _CONV, _has_equal_channel_scales, IN_FLOAT),
+    Quirk("hybrid_groups", BOTH, Kernels.ALL, _CONV, _has_groups_and_one_scale, IN_FLOAT32),
+    Quirk("hybrid_batches", BOTH, Kernels.DEFAULT, _MATMUL, _has_two_batch_axes, IN_FLOAT),
+    Quirk("lowest_byte", BOTH, Kernels.DEFAULT, _PRODUCTS, _has_lowest_byte, IN_FLOAT32),
 )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...dtypes import FLOAT16, FLOAT32, INT2, INT4, INT8, INT16, INT32, INT64, UINT8
+from ...dtypes import FLOAT16, FLOAT32, INT8, INT16, INT32, INT64, UINT8
 from ...graph import TensorInfo
 from ...graph.checks.types import COMPARISONS
 from ...graph.rules import Site
 from ...quantization import Quantization
 from .quirk import BOTH, OLD, Kernels, Operands, Quirk, Remedy
-from .repairs import IN_BLOCKS, IN_FLOAT
+from .repairs import IN_FLOAT
 
 _NARROW = (INT8, UINT8, INT16)
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
@@ -70,30 +70,6 @@ def _add_zero_bias(site: Site) -> None:
     site.add_copy(site.node, [data.index, weights.index, bias], site.node.outputs)
 
 
-def _has_unusual_blocks(it: Operands) -> bool:
-    """Kernels take scales for float16, zero points for 0 and blocks for whole bytes."""
-    weights = it.input(1)
-    if not (blocks := weights.blockwise):
-        return False
-    widths = (INT4, INT2) if it.node.name == "EMBEDDING_LOOKUP" else (INT4,)
-    return (
-        weights.element not in widths
-        or it.tensors[blocks.scales].element is not FLOAT16
-        or blocks.zero_points >= 0
-        or (not blocks.block_shape and blocks.block_size % 4 != 0)
-    )
-
-
-def _has_few_blocks(it: Operands) -> object:
-    """Without a block shape, the kernel wants at least 4 rows of 32 values."""
-    blocks, shape = it.input(1).blockwise, it.shape(1)
-    return blocks and not blocks.block_shape and (shape[0] < 4 or shape[-1] < 32)
-
-
-def _has_block_shape(it: Operands) -> object:
-    return (blocks := it.input(1).blockwise) and blocks.block_shape
-
-
 def _has_own_arithmetic(it: Operands) -> str | None:
     """The option changes what the stored weights mean, and older kernels do not know of it."""
     return "has a quant_spec" if it.node.options.quant_spec else None
@@ -102,15 +78,11 @@ def _has_own_arithmetic(it: Operands) -> str | None:
 _SUMS = ("ADD", "SUB", "SQUARED_DIFFERENCE")
 _COMPARE = tuple(COMPARISONS.split())
 _DENSE = ("FULLY_CONNECTED",)
-_TAKE_BLOCKS = (*_DENSE, "EMBEDDING_LOOKUP")
 _ALL = Kernels.ALL  # the default kernels prepare even the nodes that XNNPACK then takes
 QUIRKS = (
     Quirk("distant_scales", BOTH, _ALL, _SUMS, _has_distant_scales, IN_FLOAT),
     Quirk("plain_comparisons", BOTH, _ALL, _COMPARE, _compares_plain_bytes, _compare_as_int32),
     Quirk("coarse_comparisons", BOTH, _ALL, _COMPARE, _compares_coarse_steps, IN_FLOAT),
     Quirk("depthwise_bias", BOTH, _ALL, ("DEPTHWISE_CONV_2D",), _lacks_bias, _add_zero_bias),
-    Quirk("blockwise", BOTH, _ALL, _TAKE_BLOCKS, _has_unusual_blocks, IN_FLOAT, IN_BLOCKS),
-    Quirk("blockwise", BOTH, _ALL, _DENSE, _has_few_blocks, IN_FLOAT, IN_BLOCKS),
-    Quirk("blockwise", OLD, _ALL, _TAKE_BLOCKS, _has_block_shape, IN_FLOAT, IN_BLOCKS),
     Quirk("quant_spec", OLD, _ALL, _DENSE, _has_own_arithmetic, Remedy.OTHER_ENGINE),
 )

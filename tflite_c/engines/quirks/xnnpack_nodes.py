@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import struct
+from functools import partial
 
+from ...dtypes import FLOAT32
+from ...graph import TensorInfo
 from ...graph.operators import NAMES
-from .mediapipe import POOLING, TRANSPOSED_CONVOLUTION, shows_its_indices
+from .mediapipe import POOLING, SAME, TRANSPOSED_CONVOLUTION, VALID, shows_its_indices
 from .quirk import BOTH, NEW, OLD, Kernels, Operands, Quirk, Remedy, always, tflite_before
 
+_SAME_PADDING = 0  # in a builtin's options
+_MOST_AXES = 6
+_PRODUCTS = ("BATCH_MATMUL", "FULLY_CONNECTED")
 _UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 _TRANSPOSED = ("TRANSPOSE_CONV", TRANSPOSED_CONVOLUTION)
 _VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -35,10 +41,6 @@ def _is_odd_hybrid(it: Operands) -> bool:
     return it.is_hybrid() and (weights[:1] == (1,) or data[-1:] != weights[-1:])
 
 
-def _has_unpacked_integers(it: Operands) -> bool:
-    return it.is_hybrid() and not it.is_known(1)
-
-
 def _slices_in_a_branch(it: Operands) -> bool:
     """A branch often takes a slice that its condition has shown to exist. XNNPACK fails on the
     other shapes as it prepares, or does not notice them."""
@@ -57,10 +59,7 @@ def _outstrides_output(it: Operands) -> bool:
 
 
 def _has_unread_output(it: Operands) -> bool:
-    subgraph, notes = it.subgraph, it.around.notes
-    if (key := ("read", subgraph.index)) not in notes:
-        notes[key] = {*subgraph.outputs, *(i for node in subgraph.operators for i in node.inputs)}
-    return not notes[key].issuperset(it.node.outputs)
+    return any(not it.readers(i) and i not in it.subgraph.outputs for i in it.node.outputs)
 
 
 def _may_share_variables(it: Operands) -> bool:
@@ -73,17 +72,68 @@ def _variables_are_turned_off(it: Operands) -> bool:
     return not it.around.flags.get("variable_operators", True)
 
 
+def _skips_rows_or_columns(it: Operands) -> bool:
+    """SAME padding then comes out below 0, and wraps around. Without a window there is none."""
+    options, (height, width) = it.node.options, (*it.shape(1), 1, 1, 1)[1:3]
+    return (
+        options.padding == _SAME_PADDING
+        and (height, width) != (1, 1)
+        and (
+            options.stride_h > (height - 1) * options.dilation_h_factor + 1
+            or options.stride_w > (width - 1) * options.dilation_w_factor + 1
+        )
+    )
+
+
+def _is_of_high_rank(tensor: TensorInfo) -> bool:
+    return len(tensor.shape) > _MOST_AXES
+
+
+def _has_high_rank(it: Operands) -> bool:
+    """XNNPACK takes some such nodes, and then fails as a whole or crashes."""
+    return any(map(_is_of_high_rank, it.all_tensors()))
+
+
+def _is_multiplied_by_itself(it: Operands) -> bool:
+    """XNNPACK alters the transposition to suit the right operand, and so the left one too."""
+    readers = it.readers(it.node.outputs[0])
+    return any(n.name in _PRODUCTS and n.inputs[0] == n.inputs[1] for n in readers)
+
+
+def _may_meet_zero(it: Operands) -> bool:
+    """XNNPACK gives NaN for it. A normalization adds an epsilon first, and may stay."""
+    source = it.producer(it.node.inputs[0])
+    while source and source.name == "RESHAPE":
+        source = it.producer(source.inputs[0])
+    is_users = it.node.table and it.element(0) is FLOAT32
+    return bool(is_users) and not (source and source.name in ("ADD", "MAXIMUM", "DEQUANTIZE"))
+
+
+def _has_a_zero_operand(it: Operands) -> bool:
+    """XNNPACK takes the result for a scalar, so MINIMUM and MAXIMUM no longer broadcast to it."""
+    for tensor in (it.input(0), it.input(1)):
+        if tensor.data is not None and tensor.size == 1:
+            quantization = tensor.quantization
+            if tensor.value().item() == (quantization.zero_points[0] if quantization else 0):
+                return True
+    return False
+
+
 _WITHHELD = (
+    ("skipping_stride", OLD, ("CONV_2D", "DEPTHWISE_CONV_2D"), _skips_rows_or_columns),
+    ("own_transpose", NEW, ("TRANSPOSE",), _is_multiplied_by_itself),
+    ("known_result", NEW, ("MUL", "DIV", "POW"), _has_a_zero_operand),
+    ("reciprocal_root", BOTH, ("RSQRT",), _may_meet_zero),
     ("later_unpackers", OLD, _UNPACKERS, _unpacks_over_others),
     ("odd_hybrids", OLD, ("FULLY_CONNECTED",), _is_odd_hybrid),
-    ("unpacked_integers", BOTH, ("FULLY_CONNECTED", "CONV_2D"), _has_unpacked_integers),
     ("slice_in_a_branch", BOTH, ("SLICE",), _slices_in_a_branch),
     ("short_transposed_output", BOTH, _TRANSPOSED, _outstrides_output),
     ("unread_split", BOTH, ("SPLIT",), _has_unread_output),
     ("unread_output", tflite_before(2, 14), NAMES, _has_unread_output),
     ("shared_variables", OLD, _VARIABLES, _may_share_variables),
     ("variables_flag", NEW, _VARIABLES, _variables_are_turned_off),
-    ("pooling_indices", BOTH, POOLING, shows_its_indices),
+    ("pooling_indices", OLD, POOLING, partial(shows_its_indices, (SAME, VALID))),
+    ("pooling_indices", NEW, POOLING, partial(shows_its_indices, (VALID,))),
 )
 _STALE_AFTER_A_RESIZE = (
     # It keeps stored sizes, ranks, channel counts, index tables and its choice of operands to
@@ -95,4 +145,9 @@ QUIRKS = tuple(
     Quirk(name, affects, Kernels.XNNPACK, operators, condition, remedy)
     for remedy, rows in ((Remedy.WITHHOLD, _WITHHELD), (Remedy.NEW_SESSION, _STALE_AFTER_A_RESIZE))
     for name, affects, operators, condition in rows
+)
+QUIRKS += (
+    Quirk(
+        "high_rank", BOTH, Kernels.XNNPACK, NAMES, _has_high_rank, Remedy.WITHHOLD, _is_of_high_rank
+    ),
 )

@@ -67,7 +67,7 @@ class NativeEngine:
         else:
             program = self._plain if any(own.plain for own in terms) else self._fastest
         session = self._session_type(program, settings, plans, profiled=profiled)
-        if session.left_any(program.needs_xnnpack):
+        if session.left_unrepaired():
             # XNNPACK has declined nodes that the default kernels get wrong, so repair those too.
             self._repaired = Kernels.ALL
             del self._checker, session

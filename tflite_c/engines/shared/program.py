@@ -79,12 +79,11 @@ class Program:
                 f"{library.version} cannot run rightly.{other_engine(quirk, library)}"
             )
         # The faults of the default kernels were left alone where XNNPACK is expected to step in.
-        unrepaired: dict[str, list[Quirk]] = {}
+        self.unrepaired: dict[str, list[Quirk]] = {}
         for quirk in self.quirks:
             if callable(quirk.remedy) and quirk.kernels is Kernels.DEFAULT:
                 for name in quirk.operators if Kernels.DEFAULT not in variant.repaired else ():
-                    unrepaired.setdefault(name, []).append(quirk)
-        self.needs_xnnpack = self.matching_nodes(unrepaired)
+                    self.unrepaired.setdefault(name, []).append(quirk)
 
     def surroundings(self, **more: Any) -> Surroundings:
         return Surroundings(self.subgraphs, self._has_operator, {}, self._branches, **more)
@@ -94,11 +93,14 @@ class Program:
         return [pair for name in names for pair in self._nodes.get(name, ())]
 
     def matches(
-        self, quirks: Mapping[str, list[Quirk]], around: Surroundings | None = None
+        self,
+        quirks: Mapping[str, list[Quirk]],
+        around: Surroundings | None = None,
+        among: Mapping[int, Set[int]] | None = None,  # nodes, by subgraph
     ) -> Iterator[tuple[Quirk, Operands, object]]:
         """Each node that meets the condition of one of these, and what the condition returned."""
         for index, node in self.nodes_named(self._nodes.keys() & quirks.keys()):
-            if not is_impostor(node):
+            if (among is None or node.index in among.get(index, ())) and not is_impostor(node):
                 it = Operands(around or self.around, index, self.subgraphs[index].tensors, node)
                 for quirk in quirks[node.name]:
                     if result := quirk.condition(it):

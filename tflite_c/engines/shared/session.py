@@ -204,10 +204,12 @@ class NativeSession(ABC):
             and not self.contexts[subgraph].node(node.index)[1].prepare
         ]
 
-    def left_any(self, nodes: NodeSet) -> bool:
-        """Whether the default kernels will run any of these."""
-        plans = {s: set(self.contexts[s].plan()) for s in {s for s, _ in nodes} & {*self.contexts}}
-        return any(index in plans.get(subgraph, ()) for subgraph, index in nodes)
+    def left_unrepaired(self) -> bool:
+        """Whether the default kernels will run a node that they get wrong."""
+        program = self.program
+        concerned = {s for s, _ in program.nodes_named(program.unrepaired)} & self.contexts.keys()
+        plans = {s: set(self.contexts[s].plan()) for s in concerned}
+        return any(program.matches(program.unrepaired, among=plans))
 
     def _delegates(self) -> Iterator[Any]:
         """The steps of creation, in the only order in which libLiteRt allows them."""

@@ -1,0 +1,127 @@
+"""Integer nodes whose kernels ignore the scales, need some, or overflow on them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...dtypes import INT8, INT16, INT64, UINT8
+from ...graph import TensorInfo
+from ...graph.checks.types import COMPARISONS
+from .quirk import BOTH, OLD, Kernels, Operands, Quirk
+from .repairs import IN_FLOAT, rewrite_by
+
+_NARROW = (INT8, UINT8, INT16)
+_IN_INT32 = rewrite_by("widening", "run_in_int32")
+# The kernels of these move or pick stored values, as if every operand had the result's scale.
+_COPYING = (
+    "RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE PAD PADV2 MIRROR_PAD SLICE STRIDED_SLICE TILE GATHER "
+    "GATHER_ND REVERSE_V2 BROADCAST_TO SPLIT SPLIT_V SPACE_TO_DEPTH DEPTH_TO_SPACE SELECT "
+    "SELECT_V2 SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND MAXIMUM MINIMUM MAX_POOL_2D AVERAGE_POOL_2D "
+    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR CONCATENATION DYNAMIC_UPDATE_SLICE"
+)
+_WEIGHTED = "FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV BATCH_MATMUL"
+_RESCALING = "ADD SUB MUL DIV MEAN SUM ABS SQRT RELU RELU6 LEAKY_RELU QUANTIZE"
+# The most by which a node may magnify its steps. XNNPACK fails from the first on, and at the
+# second a 16-bit value overflows the default kernels' int32.
+_MOST_WITH_WEIGHTS, _MOST_GAIN = 2**8, 2**15
+
+
+def _is_narrow(tensor: TensorInfo) -> bool:
+    return tensor.element in _NARROW
+
+
+def _scaled(it: Operands) -> list[TensorInfo]:
+    """The small integers with a scale among the inputs and the outputs."""
+    return [t for t in it.all_tensors() if t.is_quantized and t.element in _NARROW]
+
+
+def _is_quantized(it: Operands) -> bool:
+    return it.input(0).is_quantized and it.element(0) in _NARROW
+
+
+def _differ(tensors: list[TensorInfo]) -> bool:
+    """Whether a stored value can mean half a step more in one than in another."""
+    steps = [t.quantization for t in tensors]
+    pairs = {(q.scale, q.zero_point) for q in steps if q and not q.per_channel}
+    if len(pairs) < 2:
+        return False
+    scales, zero_points = zip(*pairs, strict=True)
+    low, high = tensors[0].element.limits()
+    return len(set(zero_points)) > 1 or (max(scales) - min(scales)) * (high - low) > max(scales) / 2
+
+
+def _changes_scale(it: Operands) -> bool:
+    if not it.output().is_quantized or it.output().element not in _NARROW:
+        return False
+    is_rescaled = it.node.name == "CONCATENATION" and it.element(0) is UINT8
+    return not is_rescaled and _differ(_scaled(it))
+
+
+def _compares_unlike_int16(it: Operands) -> bool:
+    return it.element(0) is INT16 and _differ(_scaled(it))
+
+
+def _has_int16_slopes(it: Operands) -> bool:
+    """The kernel reads them as int8."""
+    return _is_quantized(it) and it.element(1) is INT16
+
+
+def _has_extreme_gain(it: Operands) -> bool:
+    result = it.output()
+    if not result.is_quantized or result.element not in _NARROW:
+        return False
+    *inputs, output = (
+        float(q.scales.max() if q.per_channel else q.scale)
+        for tensor in _scaled(it)
+        if (q := tensor.quantization)
+    )
+    if it.node.name in _WEIGHTED.split():
+        return len(inputs) > 1 and math.prod(inputs) >= _MOST_WITH_WEIGHTS * output
+    step = math.prod(inputs) if it.node.name == "MUL" and inputs else max(inputs, default=0)
+    # An 8-bit product is as wide as a 16-bit value.
+    is_wide = it.node.name == "MUL" or it.element(0) is INT16
+    return step >= _MOST_GAIN * (1 if is_wide else 256) * output
+
+
+def _may_overflow_int32(it: Operands) -> bool:
+    """Without an int64 bias, the kernels add up products of 16 and 8 bits in int32."""
+    weights, bias = it.input(1), 3 if it.node.name == "TRANSPOSE_CONV" else 2
+    if it.output().element is not INT16 or (it.has_input(bias) and it.element(bias) is INT64):
+        return False
+    if not (weights.is_quantized and weights.shape and weights.shape[0]):
+        return False
+    room, largest = 2**31 // 2**15, -weights.element.limits()[0]
+    if weights.size // weights.shape[0] * largest < room:
+        return False
+    if not weights.is_constant:
+        return True
+    sizes = np.abs(weights.value().reshape(weights.shape[0], -1), dtype=np.int32)
+    return bool(sizes.sum(1).max() >= room)
+
+
+def _lacks_scales(it: Operands) -> bool:
+    """The kernels rescale such integers all the same, by 0 / 0."""
+    return it.output().element in _NARROW and not any(t.is_quantized for t in it.all_tensors())
+
+
+def _has_five_axes(it: Operands) -> bool:
+    return _is_quantized(it) and it.input(1).size > 4
+
+
+_ROWS = (
+    ("ignored_scales", BOTH, _COPYING, _changes_scale, IN_FLOAT),
+    ("ignored_scales", BOTH, "NEG FLOOR_DIV FLOOR_MOD", _is_quantized, IN_FLOAT),
+    ("int16_comparisons", OLD, COMPARISONS, _compares_unlike_int16, IN_FLOAT),
+    ("int16_slopes", BOTH, "PRELU", _has_int16_slopes, IN_FLOAT),
+    ("quantized_division", OLD, "DIV", _is_quantized, IN_FLOAT),
+    ("extreme_gain", BOTH, f"{_WEIGHTED} {_RESCALING}", _has_extreme_gain, IN_FLOAT),
+    ("int16_sums", BOTH, "FULLY_CONNECTED CONV_2D TRANSPOSE_CONV", _may_overflow_int32, IN_FLOAT),
+    ("plain_integers", BOTH, "SUB MUL DIV MEAN SUM RELU BATCH_MATMUL", _lacks_scales, _IN_INT32),
+    ("many_axes", OLD, "MEAN", _has_five_axes, IN_FLOAT),
+)
+QUIRKS = tuple(
+    Quirk(name, affects, Kernels.ALL, tuple(operators.split()), condition, remedy, _is_narrow)
+    for name, affects, operators, condition, remedy in _ROWS
+)
