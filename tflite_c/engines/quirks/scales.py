@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ...dtypes import INT8, INT16, INT64, UINT8
+from ...dtypes import FLOAT32, INT8, INT16, INT64, UINT8
 from ...graph import TensorInfo
 from ...graph.checks.types import COMPARISONS
 from .quirk import BOTH, OLD, Kernels, Operands, Quirk
@@ -14,6 +14,7 @@ from .repairs import IN_FLOAT, rewrite_by
 
 _NARROW = (INT8, UINT8, INT16)
 _IN_INT32 = rewrite_by("widening", "run_in_int32")
+_CLAMP_FIRST = rewrite_by("restating", "clamp_before_quantizing")
 # The kernels of these move or pick stored values, as if every operand had the result's scale.
 _COPYING = (
     "RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE PAD PADV2 MIRROR_PAD SLICE STRIDED_SLICE TILE GATHER "
@@ -26,6 +27,7 @@ _RESCALING = "ADD SUB MUL DIV MEAN SUM ABS SQRT RELU RELU6 LEAKY_RELU QUANTIZE"
 # The most by which a node may magnify its steps. XNNPACK fails from the first on, and at the
 # second a 16-bit value overflows the default kernels' int32.
 _MOST_WITH_WEIGHTS, _MOST_GAIN = 2**8, 2**15
+_TINY_SCALE = 1e-5
 
 
 def _is_narrow(tensor: TensorInfo) -> bool:
@@ -101,6 +103,13 @@ def _may_overflow_int32(it: Operands) -> bool:
     return bool(sizes.sum(1).max() >= room)
 
 
+def _may_wrap_around(it: Operands) -> bool:
+    """The kernel converts to int32 before it clamps. A repair of an extreme gain gets that far."""
+    q = it.output().quantization
+    is_repair = not it.node.table and it.element(0) is FLOAT32
+    return is_repair and bool(q and not q.per_channel and q.scale < _TINY_SCALE)
+
+
 def _lacks_scales(it: Operands) -> bool:
     """The kernels rescale such integers all the same, by 0 / 0."""
     return it.output().element in _NARROW and not any(t.is_quantized for t in it.all_tensors())
@@ -117,6 +126,7 @@ _ROWS = (
     ("int16_slopes", BOTH, "PRELU", _has_int16_slopes, IN_FLOAT),
     ("quantized_division", OLD, "DIV", _is_quantized, IN_FLOAT),
     ("extreme_gain", BOTH, f"{_WEIGHTED} {_RESCALING}", _has_extreme_gain, IN_FLOAT),
+    ("wrapped_steps", BOTH, "QUANTIZE", _may_wrap_around, _CLAMP_FIRST),
     ("int16_sums", BOTH, "FULLY_CONNECTED CONV_2D TRANSPOSE_CONV", _may_overflow_int32, IN_FLOAT),
     ("plain_integers", BOTH, "SUB MUL DIV MEAN SUM RELU BATCH_MATMUL", _lacks_scales, _IN_INT32),
     ("many_axes", OLD, "MEAN", _has_five_axes, IN_FLOAT),

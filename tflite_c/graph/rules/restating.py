@@ -2,6 +2,7 @@
 
 SQRT(x) = POW(x, 0.5)
 LOGISTIC(x) = LOGISTIC(x clamped to where the result is 0 or 1 already)
+QUANTIZE(x) = QUANTIZE(x clamped to the greatest value that the result can hold)
 BATCH_MATMUL(a, b, adj_x) = BATCH_MATMUL(TRANSPOSE(a), b)
 """
 
@@ -26,6 +27,14 @@ def clamp_logits(site: Site) -> None:
     for name, bound in (("MINIMUM", _SATURATED), ("MAXIMUM", -_SATURATED)):
         logits = site.add(name, [logits, site.constant(bound)], site.tensor(logits))
     site.add_copy(site.node, [logits], site.node.outputs)
+
+
+def clamp_before_quantizing(site: Site) -> None:
+    source, result = site.node.inputs[0], site.output()
+    assert result.quantization
+    top = (result.element.limits()[1] - result.quantization.zero_point) * result.quantization.scale
+    clamped = site.add("MINIMUM", [source, site.constant(top)], site.tensor(source))
+    site.add_copy(site.node, [clamped], site.node.outputs)
 
 
 def transpose_left_operand(site: Site) -> None:

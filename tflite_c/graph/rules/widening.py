@@ -57,7 +57,7 @@ def _wide_input(site: Site, position: int) -> int:
     if position == 1 and _is_mislabelled(site, tensor) and tensor.quantization:
         scales = tensor.quantization.scales.reshape(-1, *[1] * (len(tensor.shape) - 1))
         return site.constant(tensor.value().view(INT8.dtype) * scales)
-    is_bias = site.node.name.startswith("CONV_3D") and tensor.element is INT32 and position > 1
+    is_bias = site.node.name.startswith("CONV_3D") and tensor.dtype.kind == "i" and position > 1
     if is_bias and tensor.is_constant and tensor.quantization:
         return site.constant(tensor.value() * tensor.quantization.scales.astype(float))
     return float_input(site, position)
