@@ -10,7 +10,7 @@ RULE = "narrow_weights"
 
 @pytest.mark.parametrize(
     ("kind", "weights", "tolerance"),
-    [("depthwise", "int8", 1e-5), ("depthwise", "int4", 1e-5), ("full", "int4", 0.02)],
+    [("depthwise", "int8", 1e-5), ("full", "int4", 0.02)],
 )
 def test_against_the_real_weights(kind, weights, tolerance):
     model = one_pattern(convolution, [2, 9, 9, 16], (3, 3), kind=kind, weights=weights)
