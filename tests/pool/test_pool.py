@@ -126,6 +126,17 @@ def test_mixed_lengths_on_workers_that_may_each_change_engine(engine):
                     assert_close(result, sample @ weights.T)
 
 
+@pytest.mark.parametrize("lacks", ["inputs", "outputs"])
+def test_map_gives_a_result_for_each_item_of_a_model_that_lacks(lacks):
+    m = ModelBuilder()
+    if lacks == "inputs":
+        m.output(m.op("ABS", [m.constant([-1.0])]))
+    else:
+        m.op("ABS", [m.input("x", [1, 8, 8, 1])])
+    with tfl.Pool(m.build(), 2, fold=4) as pool:
+        assert len(list(pool.map([()] * 200 if lacks == "inputs" else IMAGES[:, None]))) == 200
+
+
 def test_strings():
     with tfl.Pool(lookup([b"a", b"b\0"], "string")) as pool:
         assert pool.run_batch([1, 0, 1])[0].tolist() == [b"b\0", b"a", b"b\0"]

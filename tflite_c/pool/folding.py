@@ -136,6 +136,8 @@ class FoldCache:
             raise UnfoldableError("folding is turned off")
         if self._keywords.get("delegates") or self._keywords.get("operators"):
             raise UnfoldableError("a delegate or an operator of the user's may compute in any way")
+        if not self._outputs:
+            raise UnfoldableError("the model has no outputs")
         if not all(map(fits, shapes, self._allowed)):
             raise UnfoldableError("the model does not take these shapes")
         if worker.net.is_stateful:
