@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from .core.engine import DEFAULT_KERNELS, XNNPACK, Step
 from .core.executor import Executor
 from .graph import Node, Subgraph
-from .graph.calls import reachable
 
 __all__ = ["DEFAULT_KERNELS", "XNNPACK", "Delegation", "Placement", "delegation_of"]
 
@@ -101,8 +100,15 @@ def delegation_of(executor: Executor, subgraph: int) -> Delegation:
     executor.allocate(executor.buffers[subgraph])
     session, file = executor.session, executor.engine.graph.subgraphs
     assert session is not None
-    called = sorted(reachable(session.subgraphs, [subgraph]) - {subgraph})
-    own, *others = (_delegation(file[i], session.steps(i).values()) for i in (subgraph, *called))
+    steps: dict[int, Collection[Step]] = {}
+    pending = [subgraph]
+    while pending:  # a delegate that takes a composite never runs its body
+        index = pending.pop()
+        steps[index] = session.steps(index).values()
+        nodes = (step.nodes[0] for step in steps[index] if step.partition is None)
+        pending += {callee for node in nodes for callee in node.called_subgraphs} - steps.keys()
+    called = sorted(steps.keys() - {subgraph})
+    own, *others = (_delegation(file[index], steps[index]) for index in (subgraph, *called))
     return own._replace(called=tuple(others))
 
 

@@ -69,3 +69,25 @@ def test_few_lengths_get_the_full_check(monkeypatch):
     for length in range(3, 200):
         assert net.run(np.ones((length, 4)))[0].shape == (4, length)
     assert len(checked) < 10
+
+
+def test_a_signal_is_framed_with_every_shape_planned():
+    """As tf.signal.frame writes it, with a scalar's shape as a constant of no elements."""
+    model = ModelBuilder()
+    x = model.input("x", [1, 9], signature=[-1, -1])
+    shape = model.op("SHAPE", [x], model.tensor(None, [2], "int32"), out_type="INT32")
+    parts = tuple(model.tensor(None, [size], "int32") for size in (1, 1, 0))
+    model.op("SPLIT_V", [shape, model.constant([1, 1, 0]), model.constant(0)], parts, num_splits=3)
+    length = model.op("RESHAPE", [parts[1], model.tensor(None, [0], "int32")], [])
+    frames = model.op("FLOOR_DIV", [length, model.constant(2)])
+    used = model.op("PACK", [model.op("MUL", [frames, model.constant(2)])], [1], values_count=1)
+    ends = model.op("CONCATENATION", [parts[0], used], [2], axis=0)
+    cut = model.tensor(None, [1, 8], signature=[-1, -1])
+    model.op("STRIDED_SLICE", [x, model.constant([0, 0]), ends, model.constant([1, 1])], cut)
+    model.output(model.op("NEG", [cut]))
+    net = tfl.Interpreter(model.build())
+    for length in (9, 12, 5):
+        values = np.arange(2 * length, dtype=np.float32).reshape(2, length)
+        np.testing.assert_array_equal(net.run(values)[0], -values[:, : length // 2 * 2])
+        assert net.delegation().nodes[-1].where == "XNNPACK"
+        assert not net._ref.executor._plans[0].unplanned

@@ -140,5 +140,7 @@ class TimelineReader:
         if node is None:
             index, name = None, family(kernel)
         else:
-            index, name = node.origin, self._file.subgraphs[subgraph].operators[node.origin].name
+            stored = self._file.subgraphs[subgraph].operators[node.origin]
+            # A composite's options name it, as "odml.rms_norm".
+            index, name = stored.index, stored.options.get("name") or stored.name
         return OperatorTime(subgraph, index, name, kernel, step.backend, step.partition)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..model import Model, ModelSource, as_model
+from ..model import ModelSource, as_model
 from ..profiling import OperatorTime, Profile
 from ..runner import Shapes
 from ..xnnpack import XNNPack
@@ -41,21 +41,8 @@ def profile_backends(
     for name, setting in (settings | {"default": False}).items():
         net, runner = open_runner(model, signature, shapes or {}, xnnpack=setting, **keywords)
         with net:
-            profiles[name] = with_composite_names(runner.profile(*inputs, runs=runs), model)
+            profiles[name] = runner.profile(*inputs, runs=runs)
     return profiles
-
-
-def with_composite_names(profile: Profile, model: Model) -> Profile:
-    """Such as "odml.rms_norm", where all would be "STABLEHLO_COMPOSITE"."""
-
-    def named(entry: OperatorTime) -> OperatorTime:
-        if entry.name != "STABLEHLO_COMPOSITE" or entry.node is None:
-            return entry
-        node = model.subgraphs[entry.subgraph].operators[entry.node]
-        return entry._replace(name=node.options["name"] or entry.name)
-
-    timeline = tuple(span._replace(operator=named(span.operator)) for span in profile.timeline)
-    return profile._replace(operators=tuple(map(named, profile.operators)), timeline=timeline)
 
 
 def side_by_side(profiles: Mapping[str, Profile]) -> list[NodeTimes]:

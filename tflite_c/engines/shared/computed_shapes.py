@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from ...graph import Node, Subgraph
+from ...graph import Node, Subgraph, TensorInfo
 from ._ffi import ffi
 from .context import ARENA, COMPUTED_EARLY, DYNAMIC, IN_MODEL_FILE, Context
 from .guards import Call, Guards
@@ -18,7 +18,10 @@ from .program import Program
 
 _SHAPE_NOT_KNOWN = 9  # TfLiteStatus
 # These wait for the inference, yet need no scratch memory, which does not exist before it.
-_WAITING = {"PACK", "CAST", "ADD", "SUB", "FLOOR_DIV", "EXPAND_DIMS", "SQUEEZE"}
+_WAITING = {
+    *("PACK", "UNPACK", "SPLIT", "SPLIT_V", "EXPAND_DIMS", "SQUEEZE", "CAST"),
+    *("ADD", "SUB", "FLOOR_DIV", "FLOOR_MOD", "MAXIMUM", "MINIMUM", "NEG"),
+}
 _MOST_SIZES = 32
 
 
@@ -37,34 +40,42 @@ def guard_shape_arithmetic(
             guards.replace(contexts[index], node.index, "prepare", mark)
 
 
+def is_no_sizes(tensor: TensorInfo) -> bool:
+    """Whether it is declared as a scalar's shape: a constant without bytes, or a result."""
+    return tensor.shape_signature == (0,) and tensor.dtype.kind == "i"
+
+
 def _shape_arithmetic(subgraph: Subgraph) -> Iterator[Node]:
     """The nodes that compute a few integers from shapes and constants alone."""
     tensors, sizes = subgraph.tensors, set[int]()
     for node in subgraph.operators:
-        if node.is_custom or len(node.outputs) != 1:
-            continue
-        result = tensors[node.outputs[0]]
-        if node.name == "SHAPE" or (
+        results = (tensors[index] for index in node.outputs)
+        is_arithmetic = node.name == "SHAPE" or (
             not sizes.isdisjoint(node.inputs)
-            and all(index in sizes or tensors[index].is_constant for index in node.inputs)
-            and result.dtype.kind == "i"
-            and result.size <= _MOST_SIZES
-            and -1 not in result.shape_signature
-        ):
-            sizes.add(result.index)
+            and all(
+                i in sizes or tensors[i].is_constant or is_no_sizes(tensors[i]) for i in node.inputs
+            )
+            and all(
+                t.dtype.kind == "i" and t.size <= _MOST_SIZES and -1 not in t.shape_signature
+                for t in results
+            )
+        )
+        if is_arithmetic and not node.is_custom:
+            sizes.update(node.outputs)
             yield node
 
 
 def _compute_early(context: Context, node: Node, call: Call) -> int:
-    status, result = call(), context.tensor(node.outputs[0])
+    status = call()
     kinds = {context.tensor(index).allocation_type for index in node.inputs}
-    if status or not kinds <= {IN_MODEL_FILE, COMPUTED_EARLY}:
+    results = {context.tensor(index).allocation_type for index in node.outputs}
+    if status or not (kinds <= {IN_MODEL_FILE, COMPUTED_EARLY} >= results - {ARENA}):
         return status
-    if result.allocation_type == ARENA:
-        result.allocation_type, result.data.raw = COMPUTED_EARLY, ffi.NULL
-        status = context.set_shape(node.outputs[0], context.shape(node.outputs[0]))
-    if status or result.allocation_type != COMPUTED_EARLY:
-        return status
+    for index in node.outputs:
+        if (result := context.tensor(index)).allocation_type == ARENA:
+            result.allocation_type, result.data.raw = COMPUTED_EARLY, ffi.NULL
+            if status := context.set_shape(index, context.shape(index)):
+                return status
     native, registration = context.node(node.index)
     return int(registration.invoke(context.pointer, native))
 

@@ -35,7 +35,7 @@ def guard_partitions(guards: Guards, context: Context, subgraph: Subgraph) -> No
 def _check(context: Context, inputs: Sequence[TensorInfo], least: list[int], call: Call) -> int:
     for tensor in inputs:
         shape, declared = context.shape(tensor.index), tensor.shape_signature
-        is_new_image = len(shape) == 4 and (shape != tensor.shape or -1 in declared)
+        is_new_image = len(shape) == 4 and shape[1:3] != declared[1:3]
         if (
             0 in shape
             or len(shape) != len(declared)

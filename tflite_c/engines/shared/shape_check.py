@@ -22,6 +22,7 @@ from ...graph import Node
 from ...graph.calls import calling_nodes
 from ...graph.checks.tensors import LARGE
 from ..quirks import Kernels, Quirk, Remedy, by_operator
+from .computed_shapes import is_no_sizes
 from .context import ARENA, DYNAMIC, Context
 from .guards import LiveOperands
 from .known_lengths import KnownLengths
@@ -210,7 +211,11 @@ class ShapeChecker:
             ]
         sizes = context.column("bytes")
         empty = (sizes[: len(subgraph.tensors)] == 0).nonzero()[0].tolist()
-        has_empty = any(0 in context.shape(i) and subgraph.tensors[i].data is None for i in empty)
+        has_empty = any(
+            0 in context.shape(i) and subgraph.tensors[i].data is None
+            for i in empty
+            if not is_no_sizes(subgraph.tensors[i])
+        )
         # The first node of unknown size has been prepared too.
         for node, quirks in self._checked[index]:
             if node.index <= count:
