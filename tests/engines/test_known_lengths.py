@@ -78,7 +78,7 @@ def test_a_signal_is_framed_with_every_shape_planned():
     shape = model.op("SHAPE", [x], model.tensor(None, [2], "int32"), out_type="INT32")
     parts = tuple(model.tensor(None, [size], "int32") for size in (1, 1, 0))
     model.op("SPLIT_V", [shape, model.constant([1, 1, 0]), model.constant(0)], parts, num_splits=3)
-    length = model.op("RESHAPE", [parts[1], model.tensor(None, [0], "int32")], [])
+    length = model.op("RESHAPE", [parts[1], model.constant([], "int32")], [])
     frames = model.op("FLOOR_DIV", [length, model.constant(2)])
     used = model.op("PACK", [model.op("MUL", [frames, model.constant(2)])], [1], values_count=1)
     ends = model.op("CONCATENATION", [parts[0], used], [2], axis=0)

@@ -20,7 +20,6 @@ from ..tools import Normalization, self_test
 from ..tools.feeding import Feeder
 from ..tools.input_files import FilePath, by_input
 from ..tools.predictions import Detector, find_detector
-from ..tools.profiles import with_composite_names
 from ..tools.random_inputs import Range, generate_inputs
 from .configuration import Configuration
 from .machine import peak_memory, reset_peak_memory, time_without_a_core, wait_until_idle
@@ -145,7 +144,7 @@ class Worker:
         return self._runner.delegation(), [tuple(self._runner.run(*each)) for each in samples]
 
     def profile(self, inputs: Sequence[Array]) -> Profile:
-        return with_composite_names(self._runner.profile(*inputs), self._net.model)
+        return self._runner.profile(*inputs)
 
     def _time(self, samples: int, seconds: float, batch: int = 1, delay: float = 0) -> array[int]:
         """The nanoseconds of each sample."""
