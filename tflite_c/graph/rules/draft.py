@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ...dtypes import Shape
-from ..calls import reachable
+from ..calls import calling_nodes, reachable
 from ..editing import SubgraphEditor
 from ..reading import Graph
 
@@ -24,26 +24,37 @@ class Draft:
         self._has_inputs = False
 
     def assume(self, place: Place, pattern: Shape) -> None:
+        if place in self._sized_late:
+            # The converter worked these sizes out from the model's inputs, so check those instead.
+            pattern = (-1,) * len(pattern)
+            self._assume_inputs()
+        self._note(place, pattern)
+
+    def _note(self, place: Place, pattern: Shape) -> None:
         self.assumed[place] = tuple(map(max, pattern, self.assumed.get(place, pattern)))
 
-    def assume_inputs(self) -> None:
-        """Rely on the model being given only shapes that its file foresees."""
+    def _assume_inputs(self) -> None:
         for index in () if self._has_inputs else self.graph.entries:
             subgraph = self.graph.subgraphs[index]
             for port in subgraph.inputs:
-                self.assume((index, port), subgraph.tensors[port].shape_signature)
+                self._note((index, port), subgraph.tensors[port].shape_signature)
         self._has_inputs = True
 
     @cached_property
-    def after_loops(self) -> set[Place]:
-        """The tensors in and after loops. The library may learn their sizes only while it runs."""
+    def _sized_late(self) -> set[Place]:
+        """The tensors whose sizes the library may learn only while it runs.
+
+        They are those from a subgraph's first loop or dynamic size on, and in what is called there.
+        """
         places: set[Place] = set()
-        subgraphs, bodies = self.graph.subgraphs, []
+        subgraphs, called = self.graph.subgraphs, []
         for subgraph in subgraphs:
-            loops = [node for node in subgraph.operators if node.name == "WHILE"]
-            later = subgraph.operators[loops[0].index :] if loops else ()
+            dynamic = {t.index for t in subgraph.tensors if -1 in t.shape_signature}
+            nodes = subgraph.operators
+            starts = (n.index for n in nodes if n.name == "WHILE" or dynamic.intersection(n.outputs))
+            later = nodes[next(starts, len(nodes)) :]
             places.update((subgraph.index, index) for node in later for index in node.outputs)
-            bodies += [index for node in later for index in node.called_subgraphs]
-        for index in reachable(subgraphs, bodies):
+            called += [index for node in calling_nodes(later) for index in node.called_subgraphs]
+        for index in reachable(subgraphs, called):
             places.update((index, tensor.index) for tensor in subgraphs[index].tensors)
         return places

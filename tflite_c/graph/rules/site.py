@@ -55,7 +55,6 @@ class Site:
         self._assumed: list[tuple[int, Shape]] = []
         self._ports: list[tuple[Sequence[int], Sequence[int]]] = []
         self._entered: list[Site] = []
-        self._trusts = False
 
     # Reading
 
@@ -180,14 +179,6 @@ class Site:
         """Rely on every size of a tensor that the file does not declare as dynamic."""
         self.assume(index, self.tensors[index].shape_signature)
 
-    def trust_declared(self, index: int) -> None:
-        """The same, for a tensor whose size the library may learn only while it runs.
-
-        The converter worked that size out from the model's inputs, so those are checked instead.
-        """
-        self.assume(index)
-        self._trusts = True
-
     def commit(self) -> None:
         """Carry out what the rule asked for, and drop what is no longer needed."""
         if self.node not in self._replaced:
@@ -215,11 +206,7 @@ class Site:
                 continue
             if index < len(subgraph.original.tensors):
                 if not subgraph.original.tensors[index].is_constant:
-                    if key in draft.after_loops:
-                        pattern, self._trusts = (-1,) * len(pattern), True
                     draft.assume(key, pattern)
             elif node := subgraph.producers.get(index):
                 draft.traced.add(key)
                 pending += [(i, self.tensors[i].shape_signature) for i in node.inputs]
-        if self._trusts:
-            draft.assume_inputs()

@@ -22,12 +22,12 @@ class Loop(NamedTuple):
 
 def counted_loop(site: Site) -> Loop | None:
     """The loop of a WHILE node, if it is counted and no other node calls its subgraphs."""
-    node = site.node
-    if "calls" not in site.notes:
+    node, shared = site.node, site.draft.shared
+    if "calls" not in shared:
         nodes = (n for subgraph in site.draft.subgraphs for n in calling_nodes(subgraph.operators))
-        site.notes["calls"] = Counter(index for n in nodes for index in n.called_subgraphs)
-        site.notes["calls"].update(site.draft.graph.entries)
-    if any(site.notes["calls"][index] != 1 for index in node.called_subgraphs):
+        shared["calls"] = Counter(index for n in nodes for index in n.called_subgraphs)
+        shared["calls"].update(site.draft.graph.entries)
+    if any(shared["calls"][index] != 1 for index in node.called_subgraphs):
         return None
     condition, body = map(site.enter, node.called_subgraphs)
     inputs, outputs = body.subgraph.inputs, body.subgraph.outputs

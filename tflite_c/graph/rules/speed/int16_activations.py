@@ -40,6 +40,8 @@ def _gains(site: Site) -> bool:
         return not _is_port(site, operands[0]) and not _is_port(site, result)
     if not (result.element is INT16 and all(_is_usable(tensor) for tensor in operands)):
         return False
+    if node.name in _MOVES and node.name != "CONCATENATION" and len(set(map(_range, wide))) > 1:
+        return False  # its kernel would pass the integers on as they are
     if node.name in WEIGHTED and operands[1].size >= _LEAST_ELEMENTS:
         return True
     is_large = any(may_reach(tensor, _LEAST_ELEMENTS) for tensor in wide)

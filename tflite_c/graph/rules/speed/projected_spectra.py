@@ -15,7 +15,7 @@ from ..engine import Rule
 from ..floats import real_value
 from ..site import Site, is_float
 from .sizes import add_shape
-from .spectra import rely_on, spectrum_of
+from .spectra import spectrum_of
 
 _MOST_BANDS = 256  # beyond this, the transform costs less than the wider product
 
@@ -65,11 +65,11 @@ def _unwindowed(site: Site, frames: int, length: int) -> tuple[int, Array]:
 
 def _fold(site: Site) -> None:
     (frames, window, weights, shapes), node, result = site.match, site.node, site.output()
-    rely_on(site, frames)
+    site.assume_declared(frames)
     matrix = site.constant(np.fft.fft(weights.astype(np.float64), len(window)).real * window)
     inputs = [frames, matrix, *node.inputs[2:]]
     if node.options.keep_num_dims:
-        rely_on(site, result.index)
+        site.assume_declared(result.index)
         rows = site.tensor(
             result.index, (result.size // len(weights), len(weights)), (-1, len(weights))
         )

@@ -51,12 +51,6 @@ def spectrum_of(site: Site, part: Node) -> Spectrum | None:
     return None
 
 
-def rely_on(site: Site, index: int) -> None:
-    """The library learns a dynamic number of frames only while it runs."""
-    is_dynamic = -1 in site.tensors[index].shape_signature
-    (site.trust_declared if is_dynamic else site.assume_declared)(index)
-
-
 def _match(site: Site) -> Spectrum | None:
     spectrum = spectrum_of(site, site.node)
     if not spectrum:
@@ -69,7 +63,7 @@ def _match(site: Site) -> Spectrum | None:
 def _multiply(site: Site) -> None:
     (frames, transform, moves), name = site.match, site.node.name
     length = frames.shape[-1]
-    rely_on(site, frames.index)
+    site.assume_declared(frames.index)
     inner = 32 if length <= 2048 else 64  # a whole number of vectors, for half of them too
     outer, bins = length // inner, length // 2 + 1
     if transform not in site.notes:
