@@ -23,9 +23,9 @@ def names(subgraph):
     return [node.name for node in subgraph.operators]
 
 
-def chain(*operators):
+def chain(*operators, signature=None):
     model = ModelBuilder()
-    x = model.input("x", [2, 3], signature=[-1, 3])
+    x = model.input("x", [2, 3], signature=signature)
     for name in operators:
         x = model.op(name, [x])
     model.output(x)
@@ -77,7 +77,13 @@ def test_a_tensor_that_nothing_writes_cannot_be_kept():
         rewrite(read_graph(model.build()), [], keep=(unused,))
 
 
-def test_an_assumption_about_a_new_tensor_falls_on_those_it_comes_from():
+@pytest.mark.parametrize(
+    ("signature", "assumed"),
+    [(None, {(0, 1): (2, 3)}), ([-1, 3], {(0, 0): (-1, 3), (0, 1): (-1, -1)})],
+)
+def test_an_assumption_falls_on_tensors_that_can_be_checked(signature, assumed):
+    """A new tensor's goes to those it comes from, and a dynamic one's to the model's inputs."""
+
     def assume(site):
         site.assume(site.node.inputs[0], (3,))
         site.add_node(site.node)
@@ -86,7 +92,10 @@ def test_an_assumption_about_a_new_tensor_falls_on_those_it_comes_from():
         Rule("split", ("EXP",), always, negate_twice),
         Rule("assume", ("NEG",), always, assume),
     ]
-    assert rewrite(read_graph(chain("ABS", "EXP").build()), rules).assumed == {(0, 1): (-1, 3)}
+    assert (
+        rewrite(read_graph(chain("ABS", "EXP", signature=signature).build()), rules).assumed
+        == assumed
+    )
 
 
 def test_running_out_of_memory_skips_one_optional_rewrite():

@@ -51,7 +51,9 @@ class Draft:
         for subgraph in subgraphs:
             dynamic = {t.index for t in subgraph.tensors if -1 in t.shape_signature}
             nodes = subgraph.operators
-            starts = (n.index for n in nodes if n.name == "WHILE" or dynamic.intersection(n.outputs))
+            starts = (
+                n.index for n in nodes if n.name == "WHILE" or dynamic.intersection(n.outputs)
+            )
             later = nodes[next(starts, len(nodes)) :]
             places.update((subgraph.index, index) for node in later for index in node.outputs)
             called += [index for node in calling_nodes(later) for index in node.called_subgraphs]
