@@ -1,13 +1,15 @@
-"""The stress runs, on Linux. With no arguments: every part at full size.
+"""The stress runs, on Linux. With no arguments: every part at full size, on each engine.
 
 python tests/stress/run.py
 python tests/stress/run.py leaks --kinds pool view
 python tests/stress/run.py corrupted --seed 5000 --count 5000
+TFLITE_C_ENGINE=litert python tests/stress/run.py differential
 """
 
 import argparse
 import concurrent.futures
 import faulthandler
+import functools
 import multiprocessing
 import os
 import shutil
@@ -19,7 +21,9 @@ TESTS = Path(__file__).resolve().parent.parent
 sys.path[0] = str(TESTS)
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's own threads would only blur the counts
 
-from stress import contention, corrupted, cycles, leaks, memcheck  # noqa: E402
+from stress import contention, corrupted, cycles, differential, forms, leaks, memcheck  # noqa: E402
+from support.weighted import LAYOUTS  # noqa: E402
+from tflite_c.engines.choice import VARIABLE  # noqa: E402
 
 
 def in_child(function, *arguments):
@@ -82,7 +86,27 @@ def check_corrupted(options):
     return counts.keys() <= corrupted.SOUND
 
 
+def check_differential(options):
+    seeds = range(options.seed, options.seed + (options.count or 5_000))
+    differential.examine(0)  # which warms what the children inherit
+    counts = differential.run(seeds)
+    print(f"graphs {seeds[0]} to {seeds[-1]}: {dict(counts.most_common())}")
+    return counts.keys() == {"ran"}
+
+
+def check_forms(_):
+    engine, faults, count = os.environ[VARIABLE], [], 0
+    for operator in LAYOUTS:
+        names = forms.trusted(operator, engine) + forms.untrusted(operator, engine)
+        faults += forms.faults(operator, engine, names, every=True)
+        count += len(names)
+    print(f"{count} forms, {len(faults)} faults", *faults, sep="\n")
+    return not faults
+
+
 PARTS = {
+    "differential": functools.partial(in_child, check_differential),
+    "forms": functools.partial(in_child, check_forms),
     "leaks": check_leaks,
     "threads": check_threads,
     "api": check_api,
@@ -98,7 +122,7 @@ def main():
     add = parser.add_argument
     add("parts", nargs="*", metavar="part", help=f"any of: {', '.join(PARTS)}")
     add("--seed", type=int, default=0, help="the first seed")
-    add("--count", type=int, help="cycles, corrupted copies (10,000), or API sequences (400)")
+    add("--count", type=int, help="cycles or copies (10,000), graphs (5,000), API sequences (400)")
     add("--seconds", type=float, default=300, help="for threads")
     add("--kinds", nargs="+", choices=cycles.KINDS, default=list(cycles.KINDS), metavar="KIND")
     add("--files", nargs="+", type=Path, default=(), help="corrupt these models instead")
@@ -107,7 +131,11 @@ def main():
         parser.error(f"no part is named {min(unknown)!r}")
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)
-    failed = [name for name in options.parts or PARTS if not PARTS[name](options)]
+    failed = []
+    for engine in [os.environ[VARIABLE]] if os.environ.get(VARIABLE) else ["tflite", "litert"]:
+        print(f"On the {engine} engine:")
+        os.environ[VARIABLE] = engine
+        failed += [f"{n} on {engine}" for n in options.parts or PARTS if not PARTS[n](options)]
     print(f"FAILED: {', '.join(failed)}" if failed else "passed")
     return bool(failed)
 
