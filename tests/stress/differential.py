@@ -34,7 +34,7 @@ _WAYS = {
 
 
 def examine(seed):
-    """Raises if anything is wrong. Returns the names of the rewrites that were met, and "folded"."""
+    """Raises if anything is wrong. Returns the rewrites that were met, and "folded"."""
     met = set()
     for way, run in _WAYS.items():
         graph = Graph(seed, resized=way != "run_batch")

@@ -6,7 +6,7 @@ again, with the nodes of unknown shape left to the default kernels.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 
 from ...core.conversion import fits
@@ -19,7 +19,9 @@ _VALID = 1  # padding
 _WINDOWED = ("CONV_2D", "DEPTHWISE_CONV_2D", "MAX_POOL_2D", "AVERAGE_POOL_2D")
 
 
-def guard_partitions(guards: Guards, context: Context, subgraph: Subgraph) -> None:
+def guard_partitions(
+    guards: Guards, context: Context, subgraph: Subgraph, unplanned: Set[tuple[int, int]]
+) -> None:
     tensors, nodes = subgraph.tensors, subgraph.operators
     for position in context.plan():
         if position >= len(nodes) and context.delegate_name(position) == XNNPACK:
@@ -28,6 +30,8 @@ def guard_partitions(guards: Guards, context: Context, subgraph: Subgraph) -> No
                 tensors[i] for i in indices if 0 <= i < len(tensors) and tensors[i].data is None
             ]
             members = [nodes[i] for i in replaced_nodes(context, position, len(nodes))]
+            if unplanned.isdisjoint((subgraph.index, node.origin) for node in members):
+                continue
             least = [_least_size(members, tensors, axis) for axis in (1, 2)]
             guards.replace(context, position, "prepare", partial(_check, context, inputs, least))
 

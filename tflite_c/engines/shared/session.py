@@ -73,7 +73,7 @@ class NativeSession(ABC):
         self._needs: list[object] = [program, self.reporter, self.guards]
         self._host = Host(program.subgraphs)
         self._applying = ""  # the delegate's name, while one is applied
-        self._late: set[int] = set()  # the subgraphs whose partitions are guarded
+        self._late: set[NodeSet] = set()  # the nodes whose partitions are guarded
         self._callable: dict[int, NativeSubgraph] = {}
         self._shapes: dict[tuple[int, int], Shape | None] = {}  # of inputs that were resized
         self.handle = self._create(self._delegates())
@@ -115,12 +115,13 @@ class NativeSession(ABC):
 
     def allocate(self, plan: ShapePlan, inputs: Mapping[int, Array]) -> NativeSubgraph:
         native = self.subgraph(plan.subgraph)
-        if plan.unplanned and self.uses_xnnpack:
+        if plan.unplanned and self.uses_xnnpack and plan.unplanned not in self._late:
             from .late_shapes import guard_partitions
 
-            for index in {index for index, _ in plan.unplanned} & self.contexts.keys() - self._late:
-                guard_partitions(self.guards, self.contexts[index], self.subgraphs[index])
-                self._late.add(index)
+            for index in {index for index, _ in plan.unplanned} & self.contexts.keys():
+                parts = self.guards, self.contexts[index], self.subgraphs[index]
+                guard_partitions(*parts, plan.unplanned)
+            self._late.add(plan.unplanned)
         native.unbind_outputs()
         self.resize(plan.subgraph, plan.inputs)
         for index, memory in inputs.items():
