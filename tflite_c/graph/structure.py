@@ -285,10 +285,18 @@ class Node:
 
     def replace(self, **changes: Any) -> Node:
         """A copy with other constructor arguments."""
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        if changes.keys() - {"index", "origin"}:
-            fields["table"] = 0
-        return Node(**fields | changes)
+        copy = Node(*_node_arguments(self))
+        if not changes.keys() <= {"index", "origin"}:
+            copy.table = 0
+        for name, value in changes.items():
+            setattr(copy, name, value)
+        return copy
+
+
+_node_arguments = attrgetter(
+    *("index", "name", "code", "version", "inputs", "outputs", "options", "intermediates"),
+    *("custom_options", "origin", "table"),
+)
 
 
 class Subgraph:
