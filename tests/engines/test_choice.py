@@ -3,6 +3,7 @@ import pytest
 
 import tflite_c as tfl
 from support import models
+from support.builders import ModelBuilder
 from tflite_c.engines import choice
 from tflite_c.engines.litert.library import is_bundled
 
@@ -15,8 +16,15 @@ def nothing_named(monkeypatch):
     monkeypatch.delenv("TFLITE_C_LIBRARY", raising=False)
 
 
+def doubling(width=32):
+    model = ModelBuilder()
+    x = model.input("x", (1, width), signature=(-1, width))
+    model.output(model.op("ADD", [x, x]))
+    return model.build()
+
+
 def test_a_small_proven_model_stays_on_the_c_api():
-    net = tfl.Interpreter(models.dense())
+    net = tfl.Interpreter(doubling())
     assert (net.engine, net.threads) == ("tflite", 1)
     assert "small" in net.engine_reason
 
@@ -28,10 +36,10 @@ def test_the_anomaly_detector_is_such_a_model(data_dir):
 @pytest.mark.parametrize(
     ("model", "keywords", "reason"),
     [
-        (models.dense(512), {}, "size"),
-        (models.dense(), {"threads": 2}, "threads"),
-        (models.dense(), {"shapes": {"x": (3, 32)}}, "shapes"),
-        (models.dense(), {"reference_kernels": True}, "reference"),
+        (doubling(1 << 20), {}, "size"),
+        (doubling(), {"threads": 2}, "threads"),
+        (doubling(), {"shapes": {"x": (3, 32)}}, "shapes"),
+        (doubling(), {"reference_kernels": True}, "reference"),
         (models.nonzero(), {}, "not proved"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -43,10 +51,10 @@ def test_anything_else_runs_on_litert(model, keywords, reason):
 
 
 def test_a_stateless_model_moves_when_its_shapes_change():
-    net = tfl.Interpreter(models.dense())
+    net = tfl.Interpreter(doubling())
     for rows, engine in [(1, "tflite"), (5, "litert"), (1, "litert")]:
         x = np.random.default_rng(rows).random((rows, 32), np.float32)
-        np.testing.assert_allclose(net.run(x)[0], models.dense_reference(x), atol=1e-5)
+        np.testing.assert_allclose(net.run(x)[0], x + x)
         assert net.engine == engine
 
 
@@ -73,7 +81,7 @@ def test_a_named_library_takes_the_c_api(monkeypatch):
 
 def test_the_variable_replaces_only_auto(monkeypatch):
     monkeypatch.setenv("TFLITE_C_ENGINE", " LiteRT\n")
-    assert tfl.Interpreter(models.dense()).engine == "litert"
+    assert tfl.Interpreter(doubling()).engine == "litert"
     assert tfl.Interpreter(models.dense(), engine="tflite").engine == "tflite"
     monkeypatch.setenv("TFLITE_C_ENGINE", "gpu")
     with pytest.raises(tfl.ArgumentError, match="TFLITE_C_ENGINE must be one of"):

@@ -114,8 +114,8 @@ def test_dynamic_shapes():
 
 def test_mixed_lengths_on_workers_that_may_each_change_engine(engine):
     m, rng = ModelBuilder(), np.random.default_rng(0)
-    weights, x = rng.random((3, 4), np.float32), m.input("x", [1, 4], signature=[-1, 4])
-    m.output(m.op("FULLY_CONNECTED", [x, m.constant(weights), -1], [1, 3]))
+    weights, x = rng.random(4, np.float32), m.input("x", [1, 4], signature=[-1, 4])
+    m.output(m.op("MUL", [x, m.constant(weights)]))
     samples = [rng.random((length, 4), np.float32) for length in rng.integers(1, 4, 300)]
     with pytest.MonkeyPatch.context() as patch:
         if engine == "tflite":  # where "auto" starts such a model
@@ -123,7 +123,7 @@ def test_mixed_lengths_on_workers_that_may_each_change_engine(engine):
         with tfl.Pool(m.build(), 3) as pool, ThreadPoolExecutor(3) as threads:
             for results in (threads.map(pool.run, samples), pool.map(samples)):
                 for sample, (result,) in zip(samples, results, strict=True):
-                    assert_close(result, sample @ weights.T)
+                    assert_close(result, sample * weights)
 
 
 @pytest.mark.parametrize("lacks", ["inputs", "outputs"])

@@ -13,13 +13,8 @@ _MAX_RANK = 4
 # Each operator's operands and then its result: the element type, marked "*" for a constant and "#"
 # for a scale in each channel. An optional operand that is absent is left out.
 FORMS = {
-    "FULLY_CONNECTED": (
-        "float32 float32* float32",
-        "float32 float32* float32* float32",
-        "int8 int8* int8",
-        "int8 int8* int32* int8",
-        "int8 int8*# int32*# int8",
-    ),
+    # Not in float32, where that library's XNNPACK turns NaN into a number.
+    "FULLY_CONNECTED": ("int8 int8* int8", "int8 int8* int32* int8", "int8 int8*# int32*# int8"),
     **dict.fromkeys(
         ("ADD", "SUB", "MUL"),
         ("float32 float32 float32", "float32 float32* float32", "float32* float32 float32"),
@@ -42,8 +37,13 @@ def _is_proven(node: Node, tensors: Sequence[TensorInfo]) -> bool:
         and node.options.get("fused_activation_function", 0) in _CLAMPS
         and not node.options.get("weights_format")
         and all(len(tensor.shape) <= _MAX_RANK and tensor.size for tensor in used)
+        and not any(t.is_constant and _has_zero_point(t) for t in used)
         and not any(t.sparsity or t.blockwise or t.is_variable for t in used)
     )
+
+
+def _has_zero_point(tensor: TensorInfo) -> bool:
+    return bool(tensor.quantization and tensor.quantization.zero_points.any())
 
 
 def _form(tensor: TensorInfo) -> str:
