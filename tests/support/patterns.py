@@ -269,3 +269,13 @@ def quantized(model, x, name, dtype, span=4.0):
     shape, scale = shapes(model, x)[0], span / np.iinfo(dtype).max
     x = model.op("QUANTIZE", [x], model.tensor(None, shape, dtype, scale=scale))
     return model.op("DEQUANTIZE", [model.op(name, [x])], model.tensor(None, shape))
+
+
+def flattened(model, x):
+    """All axes but the first as one, by a target that comes from SHAPE."""
+    first, *rest = model.tensors[x]["shape"]
+    width = int(np.prod(rest))
+    target = model.op("PACK", [size_of(model, x, 0), model.constant(width)], [2], values_count=2)
+    return model.op(
+        "RESHAPE", [x, target], model.tensor(None, [first, width], signature=[-1, width])
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import os
+import sys
 import weakref
 from typing import Protocol
 
@@ -23,9 +24,9 @@ def _after_fork() -> None:
 
 @atexit.register
 def _outlive_python() -> None:
-    """A daemon thread may still be inside the library while Python frees its last objects."""
-    for executor in list(executors):
-        if not hasattr(executor, "idle"):
+    """A daemon thread may yet enter the library, and be there as Python frees its objects."""
+    if len(sys._current_frames()) > 1:
+        for executor in list(executors):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(executor))
 
 

@@ -79,10 +79,10 @@ def test_a_tensor_that_nothing_writes_cannot_be_kept():
 
 @pytest.mark.parametrize(
     ("signature", "assumed"),
-    [(None, {(0, 1): (2, 3)}), ([-1, 3], {(0, 0): (-1, 3), (0, 1): (-1, -1)})],
+    [(None, {(0, 1): (2, 3)}), ([-1, 3], {(0, 1): (-1, 3)})],
 )
 def test_an_assumption_falls_on_tensors_that_can_be_checked(signature, assumed):
-    """A new tensor's goes to those it comes from, and a dynamic one's to the model's inputs."""
+    """A new tensor's goes to those it comes from."""
 
     def assume(site):
         site.assume(site.node.inputs[0], (3,))

@@ -295,8 +295,8 @@ class ShapeChecker:
             if index in prepared and (index, tensor) not in unknown:
                 if not fits(session.contexts[index].shape(tensor), pattern):
                     return False
-            # Only the file speaks for the others. Trust its ranks, for inputs that it foresees.
-            elif index in called and not (is_foreseen and max(pattern, default=-1) < 0):
+            # Only the file speaks for the others. Trust it, for inputs that it foresees.
+            elif index in called and not is_foreseen:
                 return False
         return True
 

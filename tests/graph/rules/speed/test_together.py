@@ -15,6 +15,7 @@ SIZE = 8192  # of the tensors between patterns
 # For each rule: a pattern on which it fires, and the shape of that pattern's input.
 ROUNDING = {
     "called_composites": (patterns.composite, [64, 128]),
+    "computed_reshapes": (patterns.flattened, [64, 4, 32]),
     "large_depthwise": (partial(patterns.convolution, kernel=(7, 7)), [2, 16, 16, 16]),
     "loop_inputs": (partial(patterns.recurrence, units=64), [8, 16, 64]),
     "loop_outputs": (partial(patterns.recurrence, units=32), [4, 64, 32]),

@@ -32,6 +32,7 @@ _RULES = (
     ("spectra", _Change.ROUNDING, {"RFFT2D"}),
     ("matmul_operands", _Change.ROUNDING, {"BATCH_MATMUL"}),
     ("narrow_axis", _Change.NONE, {"SLICE", "STRIDED_SLICE"}),
+    ("computed_reshapes", _Change.NONE, {"SHAPE"}),
 )
 
 
