@@ -52,6 +52,12 @@ def _time(call, count):
     return time.perf_counter() - start
 
 
+def memory_bytes(kinds=("Pss_Anon", "Pss_Shmem"), process="self"):
+    """A process's share of the memory that no file on a disk backs. Linux only."""
+    rows = (line.split() for line in Path(f"/proc/{process}/smaps_rollup").read_text().splitlines())
+    return 1024 * sum(int(row[1]) for row in rows if row[0][:-1] in kinds)
+
+
 def geometric_mean(ratios):
     return statistics.geometric_mean(ratios)
 

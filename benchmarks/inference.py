@@ -1,8 +1,16 @@
-"""One inference at a time, beside LiteRT: kernels, default settings and the cost of a call."""
+"""One inference at a time, beside LiteRT: the cost of a call, kernels, threads and new lengths.
 
+Name any of the parts calls, kernels, defaults, shared, paced and lengths. The default is all.
+"""
+
+import multiprocessing
+import statistics
 import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 from harness import (
     finish,
     geometric_mean,
@@ -33,10 +41,11 @@ CNNS = [
     "tflite_support/mobilenet_v1_0.25_224_quant.tflite",
     "tflite_support/mobilenet_v2_1.0_224_quant.tflite",
 ]
+STREAMED = ["mediapipe/hand_landmark_lite.tflite", "coral/tf2_mobilenet_v2_1.0_224_ptq.tflite"]
 
 
 def bare_invoke(net):
-    """TfLiteInterpreterInvoke on `net`'s own native interpreter, with nothing around it."""
+    """The native invoke of `net`'s own native interpreter, with nothing around it."""
     return net._ref.executor.buffers[0].native.invoke
 
 
@@ -64,7 +73,7 @@ def kernels():
                 row.append(f"({overheads[-1]:.3f} of bare)")
         print(f"{path.name[:44]:44}", *row)
     for threads, ratios in speeds.items():
-        report(f"CNNs, {threads} thread(s), speed over LiteRT", geometric_mean(ratios), at_least=1)
+        report(f"CNNs, {threads} thread(s), least speed over LiteRT", min(ratios), at_least=0.95)
     report("run() over a bare invoke, mean above 1 ms", geometric_mean(overheads), at_most=1.02)
 
 
@@ -108,8 +117,81 @@ def calls():
     report("invoke() over its three calls", times["invoke"] / times["three calls"], at_most=0.5)
 
 
+def frame_of(side, path):
+    """One inference with default settings, as a function."""
+    net = tfl.Interpreter(path)
+    call = net.run if side == "ours" else three_calls(litert(path))
+    return partial(call, *random_inputs(net.inputs))
+
+
+def count_frames(side, path, start, seconds=1.5):
+    frame, count = frame_of(side, path), 0
+    frame()
+    start.wait()
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        frame()
+        count += 1
+    return count
+
+
+def shared():
+    """Several interpreters at once, on the same cores."""
+    context = multiprocessing.get_context("spawn")
+    processes = partial(ProcessPoolExecutor, mp_context=context)
+    cases = [(2, "processes", processes), (4, "processes", processes)]
+    with context.Manager() as manager:
+        for count, kind, executor in [*cases, (2, "threads", ThreadPoolExecutor)]:
+            with executor(count) as workers:
+
+                def frames(side, path, count=count, workers=workers):
+                    job = count_frames, side, path, manager.Barrier(count)
+                    return sum(f.result() for f in [workers.submit(*job) for _ in range(count)])
+
+                for path in (models_dir() / name for name in STREAMED):
+                    ratios = [frames("ours", path) / frames("litert", path) for _ in range(3)]
+                    label = f"{count} {kind}, {path.name}, frames over LiteRT's"
+                    report(label, statistics.median(ratios), at_least=0.75)
+
+
+def paced():
+    """A camera's pace, at which idle threads must not spin."""
+
+    def cpu_seconds(frame):
+        time.sleep(0.1)
+        before, start = time.process_time(), time.perf_counter()
+        for index in range(1, 31):
+            frame()
+            time.sleep(max(0, start + index / 30 - time.perf_counter()))
+        return time.process_time() - before
+
+    for path in (models_dir() / name for name in STREAMED):
+        ours, theirs = frame_of("ours", path), frame_of("litert", path)
+        ratio = statistics.median(cpu_seconds(ours) / cpu_seconds(theirs) for _ in range(5))
+        report(f"30 frames a second, {path.name}, CPU time over LiteRT's", ratio, at_most=1.3)
+
+
+def lengths():
+    """A length that is new on every call, on one thread."""
+    path, ratios = models_dir().parent / "exports/attention_any_length_dr8.tflite", []
+    for seed in range(7):
+        net, peer = tfl.Interpreter(path, threads=1), litert(path)
+        run, index, times = three_calls(peer), peer.get_input_details()[0]["index"], np.zeros(2)
+        for length in np.random.default_rng(seed).permutation(np.arange(8, 257)).tolist():
+            x = np.ones((1, length, 128), np.float32)
+            start = time.perf_counter()
+            peer.resize_tensor_input(index, x.shape)
+            peer.allocate_tensors()
+            run(x)
+            middle = time.perf_counter()
+            net.run(x)
+            times += middle - start, time.perf_counter() - middle
+        ratios.append(times[0] / times[1])
+    report("new lengths from 8 to 256, speed over LiteRT", statistics.median(ratios), at_least=0.85)
+
+
 if __name__ == "__main__":
-    for part in (calls, kernels, defaults):
+    for part in (calls, kernels, defaults, shared, paced, lengths):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()
     finish()

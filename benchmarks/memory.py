@@ -1,6 +1,6 @@
 """Private memory of 8 workers that have all run, beside 8 LiteRT interpreters. Linux only.
 
-Each figure is a fresh process's growth in anonymous memory, after a tiny model has warmed it up.
+Each figure is a fresh process's growth in anonymous and shared memory, after a tiny model has warmed it up.
 LiteRT maps the model's file, which this does not count; a Pool's copy of it counts in full.
 """
 
@@ -17,11 +17,6 @@ import tflite_c as tfl
 WORKERS = 8
 LEAST_BYTES = 2_000_000
 DIGITS = Path(__file__).parents[1] / "examples" / "digits.tflite"
-
-
-def private_bytes():
-    lines = Path("/proc/self/smaps_rollup").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("Anonymous:"))
 
 
 def litert_workers(path):
@@ -50,9 +45,9 @@ SIDES = {
 def growth(side, path):
     build = SIDES[side]
     held = [build(DIGITS)]
-    before = private_bytes()
+    before = harness.memory_bytes()
     held.append(build(path))
-    return private_bytes() - before
+    return harness.memory_bytes() - before
 
 
 def in_new_process(side, path):

@@ -1,5 +1,7 @@
 """`state=` feeds outputs back to inputs."""
 
+import runpy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -189,3 +191,39 @@ def test_bad_pairs_are_refused_at_load(data, state, words):
 def test_a_pool_runs_its_samples_in_order():
     with tfl.Pool(running_sum(), state={"new": "total"}, fold=4) as pool:
         assert pool.run_batch(np.ones((8, 2)))[0][:, 0].tolist() == list(range(2, 18, 2))
+
+
+def summing_language_model(room=12, words=11):
+    """Its next token is the sum of those that the mask lets it see, modulo `words`."""
+    model = ModelBuilder()
+    for key, graph, length in ("prefill_4", model, 4), ("decode", model.subgraph("decode"), 1):
+        ends = {
+            "tokens": graph.input("tokens", [1, length], "int32"),
+            "input_pos": graph.input("input_pos", [length], "int32"),
+            "mask": graph.input("mask", [1, 1, length, room]),
+            "cache": graph.input("cache", [room]),
+        }
+        real = graph.op("CAST", [ends["tokens"]], graph.tensor(None, [1, length]))
+        row = graph.op("RESHAPE", [real, graph.constant([length])], [length])
+        start = graph.op("GATHER", [ends["input_pos"], graph.constant([0])], [1])
+        outputs = {"cache": graph.op("DYNAMIC_UPDATE_SLICE", [ends["cache"], row, start])}
+        if key == "decode":
+            seen = graph.op("MUL", [graph.op("EXP", [ends["mask"]]), outputs["cache"]])
+            total = graph.op("SUM", [seen, graph.constant([3])], [1, 1, 1])
+            word = graph.op("FLOOR_MOD", [total, graph.constant(float(words))])
+            each = graph.constant(np.arange(words, dtype=np.float32))
+            distance = graph.op("SQUARED_DIFFERENCE", [word, each], [1, 1, words])
+            outputs["logits"] = graph.op("NEG", [distance])
+        graph.output(*outputs.values())
+        graph.signature(key, ends, outputs)
+    return model.build()
+
+
+def test_the_example_generates_until_the_cache_is_full(digits_path):
+    generate = runpy.run_path(digits_path.with_name("generate_text.py"))["generate"]
+    net = tfl.Interpreter(summing_language_model(), state=True)
+    for length in range(1, 13):
+        wanted = list(range(1, length + 1))
+        while len(wanted) <= 12:
+            wanted.append(sum(wanted) % 11)
+        assert list(generate(net, wanted[:length])) == wanted[length:]
