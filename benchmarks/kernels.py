@@ -39,7 +39,7 @@ KINDS = {
 OTHERS = 0.95
 # For the models whose stored shapes are placeholders.
 SHAPES = {
-    "attention_any_length_dr8": (1, 100, 64),
+    "attention_any_length_dr8": (1, 100, 128),
     "melspectrogram": (1, 1280),
     "unet_any_size_dr8": (1, 128, 128, 3),
 }
