@@ -1,7 +1,8 @@
 """Private memory of 8 workers that have all run, beside 8 LiteRT interpreters. Linux only.
 
-Each figure is a fresh process's growth in anonymous and shared memory, after a tiny model has warmed it up.
-LiteRT maps the model's file, which this does not count; a Pool's copy of it counts in full.
+Name large models to measure those instead of the public CNNs. Each figure is a fresh process's
+growth in anonymous and shared memory, after a tiny model has warmed it up. LiteRT maps the model's
+file, which this does not count; a Pool's copy of it counts in full.
 """
 
 import subprocess
@@ -51,14 +52,14 @@ def growth(side, path):
 
 
 def in_new_process(side, path):
-    command = [sys.executable, __file__, side, str(path)]
+    command = [sys.executable, __file__, "--child", side, str(path)]
     return int(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
 def main():
     rows = []
     print(f"{'MB':48}", *(f"{side:>10}" for side in SIDES))
-    for path in sorted(harness.models_dir().glob("*/*.tflite")):
+    for path in map(Path, sys.argv[1:] or sorted(harness.models_dir().glob("*/*.tflite"))):
         if path.stat().st_size >= LEAST_BYTES:
             rows.append({side: in_new_process(side, path) / 1e6 for side in SIDES})
             print(f"{path.stem:48}", *(f"{size:10.1f}" for size in rows[-1].values()))
@@ -72,7 +73,7 @@ def main():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        print(growth(*sys.argv[1:]))
+    if sys.argv[1:2] == ["--child"]:
+        print(growth(*sys.argv[2:]))
     else:
         main()

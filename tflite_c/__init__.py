@@ -34,7 +34,7 @@ from .signature import Signature
 from .tensor import Tensor
 from .xnnpack import WeightsCache, XNNPack
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that a program that only runs a model starts quickly: name -> module.
 _LAZY: dict[str, str] = {

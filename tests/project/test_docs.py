@@ -1,12 +1,11 @@
 """The manual's code runs, and its links lead somewhere."""
 
+import importlib
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-
-import tflite_c as tfl
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,9 +34,22 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-def test_the_reference_names_everything_public():
+@pytest.mark.parametrize(
+    "module",
+    [
+        "",
+        ".compat",
+        ".detection",
+        ".operators.detection",
+        ".fixed_point",
+        ".tools",
+        ".benchmarking",
+    ],
+)
+def test_the_reference_names_everything_public(module):
     reference = (ROOT / "docs/api.md").read_text("utf-8")
-    assert [name for name in tfl.__all__ if not re.search(rf"`@?{name}\b", reference)] == []
+    names = importlib.import_module(f"tflite_c{module}").__all__
+    assert [name for name in names if not re.search(rf"`@?{name}\b", reference)] == []
 
 
 def test_the_digits_example_reads_its_drawings(run_python):
