@@ -226,7 +226,22 @@ def int8_mean_over_five_axes(m):
     return 1, ([x], x.mean(keepdims=True))
 
 
+@fault("mean_scales", OLD)
+def int8_mean_on_a_far_finer_scale(m):
+    operands = [m.input("x", [1, 2, 2, 1], "int8", scale=1), m.constant([1, 2])]
+    m.op("MEAN", operands, int8(m, [1, 1, 1, 1], 1 / 400), keep_dims=True)
+    return 0, ([np.int8([0, 1, 0, 0]).reshape(1, 2, 2, 1)], [[[[100]]]])
+
+
 # Floats
+
+
+@fault("fused_tanh", BOTH)
+def dense_with_a_fused_tanh(m):
+    x, w = normal(2, 5), normal(3, 5)
+    operands = [m.input("x", x.shape), m.constant(w), -1]
+    m.op("FULLY_CONNECTED", operands, [2, 3], fused_activation_function="TANH")
+    return 1e-5, ([x], np.tanh(x @ w.T))
 
 
 @fault("transposed_left", OLD)
@@ -236,7 +251,7 @@ def transposed_left_and_broadcast_right(m):
     return 1e-5, ([x, y], x.swapaxes(1, 2) @ y)
 
 
-@fault("square_root", ())
+@fault("square_root", OLD)
 def root_of_infinity(m):
     x = np.float32([np.inf, 1e30, 25, 0] * 4).reshape(1, 1, 2, 2, 4)
     m.op("SQRT", [m.input("x", x.shape)])
@@ -312,14 +327,23 @@ def transposed_convolution_shorter_than_its_stride(m):
 # Resizes
 
 
-@fault("stale_state", ())
+@fault("stale_state", OLD)
 def concatenation_that_grows(m):
-    past, token = m.input("past", [1, 1, 4], signature=[1, -1, 4]), m.input("token", [1, 1, 4])
-    m.op("CONCATENATION", [past, token], m.tensor("y", [1, 2, 4], signature=[1, -1, 4]), axis=1)
-    return 0, *(([x[:, :-1], x[:, -1:]], x) for x in (normal(1, n, 4) for n in range(2, 7)))
+    past, token = m.input("past", [1, 1, 64], signature=[1, -1, 64]), m.input("token", [1, 1, 64])
+    joined = m.tensor("joined", [1, 2, 64], signature=[1, -1, 64])
+    m.op("CONCATENATION", [past, m.op("SIN", [token])], joined, axis=1)
+    w = normal(64, 64) / 8
+    hidden = m.op("SIN", [joined])
+    for _ in range(2):
+        hidden = m.op("FULLY_CONNECTED", [hidden, m.constant(w), -1], keep_num_dims=True, version=5)
+    runs = []
+    for x in (normal(1, length, 64) for length in range(2, 9)):
+        y = np.sin(np.concatenate([x[:, :-1], np.sin(x[:, -1:])], 1)) @ w.T @ w.T
+        runs.append(([x[:, :-1], x[:, -1:]], y))
+    return 1e-4, *runs
 
 
-@fault("stale_state", ())
+@fault("stale_state", OLD)
 def average_pool_made_tiny_and_back(m):
     x = m.input("x", [1, 6, 6, 2], signature=[1, -1, -1, 2])
     m.op("AVERAGE_POOL_2D", [x], filter_width=3, filter_height=3)

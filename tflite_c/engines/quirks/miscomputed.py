@@ -1,10 +1,12 @@
-"""Ordinary nodes that the TFLite library's default kernels compute wrongly."""
+"""Ordinary nodes that the default kernels compute wrongly."""
 
 from __future__ import annotations
 
 from ...dtypes import FLOAT32
-from .quirk import OLD, Kernels, Operands, Quirk
+from .quirk import BOTH, OLD, Kernels, Operands, Quirk
 from .repairs import rewrite_by
+
+_TANH = 4  # of the fused activations
 
 
 def _transposes_its_left(it: Operands) -> bool:
@@ -22,12 +24,20 @@ def _may_meet_huge_logits(it: Operands) -> bool:
     return it.element(0) is FLOAT32 and len(it.shape(0)) <= 5
 
 
+def _has_fused_tanh(it: Operands) -> bool:
+    """Most kernels know only the activations that clamp, and leave this one out."""
+    return it.node.options.fused_activation_function == _TANH and it.output().element is FLOAT32
+
+
+_FUSING = "ADD SUB MUL DIV FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV CONV_3D"
+_POOLS = "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D"
 _ROWS = (
-    ("transposed_left", "BATCH_MATMUL", _transposes_its_left, "transpose_left_operand"),
-    ("square_root", "SQRT", _may_meet_infinity, "root_as_power"),
-    ("huge_logits", "LOGISTIC", _may_meet_huge_logits, "clamp_logits"),
+    ("fused_tanh", BOTH, f"{_FUSING} {_POOLS}", _has_fused_tanh, "unfuse_tanh"),
+    ("transposed_left", OLD, "BATCH_MATMUL", _transposes_its_left, "transpose_left_operand"),
+    ("square_root", OLD, "SQRT", _may_meet_infinity, "root_as_power"),
+    ("huge_logits", OLD, "LOGISTIC", _may_meet_huge_logits, "clamp_logits"),
 )
 QUIRKS = tuple(
-    Quirk(name, OLD, Kernels.ALL, (operator,), condition, rewrite_by("restating", replacement))
-    for name, operator, condition, replacement in _ROWS
+    Quirk(name, affects, Kernels.ALL, tuple(names.split()), condition, rewrite_by("restating", how))
+    for name, affects, names, condition, how in _ROWS
 )

@@ -22,11 +22,11 @@ _COPYING = (
     "SELECT_V2 SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND MAXIMUM MINIMUM MAX_POOL_2D AVERAGE_POOL_2D "
     "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR CONCATENATION DYNAMIC_UPDATE_SLICE"
 )
-_WEIGHTED = "FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV BATCH_MATMUL"
-_RESCALING = "ADD SUB MUL DIV MEAN SUM ABS SQRT RELU RELU6 LEAKY_RELU QUANTIZE"
-# The most by which a node may magnify its steps. XNNPACK fails from the first on, and at the
-# second a 16-bit value overflows the default kernels' int32.
-_MOST_WITH_WEIGHTS, _MOST_GAIN = 2**8, 2**15
+_PRODUCTS = "FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV BATCH_MATMUL MUL"
+_RESCALING = "ADD SUB DIV MEAN SUM REDUCE_PROD ABS SQRT RELU RELU6 LEAKY_RELU QUANTIZE"
+# The most by which a node may magnify its steps before the default kernels overflow int32: for a
+# 16-bit value, for a product with an 8-bit factor (where XNNPACK fails too), and for one without.
+_MOST_GAIN, _MOST_IN_PRODUCTS, _MOST_IN_WIDE_PRODUCTS = 2**15, 2**8, 2
 _TINY_SCALE = 1e-5
 
 
@@ -74,17 +74,13 @@ def _has_extreme_gain(it: Operands) -> bool:
     result = it.output()
     if not result.is_quantized or result.element not in _NARROW:
         return False
-    *inputs, output = (
-        float(q.scales.max() if q.per_channel else q.scale)
-        for tensor in _scaled(it)
-        if (q := tensor.quantization)
-    )
-    if it.node.name in _WEIGHTED.split():
-        return len(inputs) > 1 and math.prod(inputs) >= _MOST_WITH_WEIGHTS * output
-    step = math.prod(inputs) if it.node.name == "MUL" and inputs else max(inputs, default=0)
-    # An 8-bit product is as wide as a 16-bit value.
-    is_wide = it.node.name == "MUL" or it.element(0) is INT16
-    return step >= _MOST_GAIN * (1 if is_wide else 256) * output
+    tensors = _scaled(it)
+    *inputs, output = (float(q.scales.max()) for t in tensors if (q := t.quantization))
+    is_16_bit = [tensor.element is INT16 for tensor in tensors[:-1]]
+    if it.node.name in _PRODUCTS.split():
+        most = _MOST_IN_WIDE_PRODUCTS if all(is_16_bit) else _MOST_IN_PRODUCTS
+        return len(inputs) > 1 and math.prod(inputs) >= most * output
+    return max(inputs, default=0) >= _MOST_GAIN * (1 if any(is_16_bit) else 256) * output
 
 
 def _may_overflow_int32(it: Operands) -> bool:
@@ -125,7 +121,7 @@ _ROWS = (
     ("int16_comparisons", OLD, COMPARISONS, _compares_unlike_int16, IN_FLOAT),
     ("int16_slopes", BOTH, "PRELU", _has_int16_slopes, IN_FLOAT),
     ("quantized_division", OLD, "DIV", _is_quantized, IN_FLOAT),
-    ("extreme_gain", BOTH, f"{_WEIGHTED} {_RESCALING}", _has_extreme_gain, IN_FLOAT),
+    ("extreme_gain", BOTH, f"{_PRODUCTS} {_RESCALING}", _has_extreme_gain, IN_FLOAT),
     ("wrapped_steps", BOTH, "QUANTIZE", _may_wrap_around, _CLAMP_FIRST),
     ("int16_sums", BOTH, "FULLY_CONNECTED CONV_2D TRANSPOSE_CONV", _may_overflow_int32, IN_FLOAT),
     ("plain_integers", BOTH, "SUB MUL DIV MEAN SUM RELU BATCH_MATMUL", _lacks_scales, _IN_INT32),

@@ -119,7 +119,17 @@ def _has_a_zero_operand(it: Operands) -> bool:
     return False
 
 
+def _rescales_too_far(it: Operands) -> bool:
+    """XNNPACK takes such a mean, and then cannot make it."""
+    source, result = it.input(0).quantization, it.output().quantization
+    if not (source and result):
+        return False
+    step, new_step = float(source.scales[0]), float(result.scales[0])
+    return not new_step / 2**8 <= step < new_step * 2**8
+
+
 _WITHHELD = (
+    ("mean_scales", OLD, ("MEAN",), _rescales_too_far),
     ("skipping_stride", OLD, ("CONV_2D", "DEPTHWISE_CONV_2D"), _skips_rows_or_columns),
     ("own_transpose", NEW, ("TRANSPOSE",), _is_multiplied_by_itself),
     ("known_result", NEW, ("MUL", "DIV", "POW"), _has_a_zero_operand),

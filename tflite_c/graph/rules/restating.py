@@ -1,5 +1,6 @@
 """Other ways to write a node, for kernels that get the usual way wrong.
 
+op(x, fused TANH) = TANH(op(x))
 SQRT(x) = POW(x, 0.5)
 LOGISTIC(x) = LOGISTIC(x clamped to where the result is 0 or 1 already)
 QUANTIZE(x) = QUANTIZE(x clamped to the greatest value that the result can hold)
@@ -12,6 +13,12 @@ from .site import Site
 
 _MOST_BROADCAST_AXES = 4  # in POW
 _SATURATED = 128.0
+
+
+def unfuse_tanh(site: Site) -> None:
+    node, result = site.node, site.node.outputs[0]
+    plain = site.add_copy(node, node.inputs, [site.tensor(result)], fused_activation_function=0)
+    site.add("TANH", [plain], result)
 
 
 def root_as_power(site: Site) -> None:
