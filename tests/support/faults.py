@@ -151,7 +151,7 @@ def dequantized_constant_as_an_output(m):
 # Scales
 
 
-@fault("extreme_gain", NEW)
+@fault("extreme_gain", BOTH)
 def convolution_with_an_extreme_scale(m):
     x, w = np.int8([-3, 0, 2, 100]).reshape(1, 2, 2, 1), np.ones((1, 1, 1, 1), np.int8)
     operands = [m.input("x", x.shape, "int8", scale=0.004), m.constant(w, scale=0.004)]
@@ -293,7 +293,7 @@ def maximum_with_a_product_by_zero(m):
     return 0, ([normal(3, 2), np.float32([[2, -2]])], [6, 0])
 
 
-@fault("high_rank", NEW)
+@fault("high_rank", BOTH)
 def dense_of_rank_7(m):
     x, w = normal(1, 1, 1, 1, 2, 1, 5), normal(2, 5)
     operands = [m.input("x", x.shape), m.constant(w), -1]
@@ -324,7 +324,46 @@ def transposed_convolution_shorter_than_its_stride(m):
     return 1e-5, ([x], x @ w[:, 1, 1].T)
 
 
+@fault("shared_view", OLD, xnnpack=False)
+def view_of_a_sum_that_is_needed_later(m):
+    total = m.op("ADD", [m.op("NEG", [m.input("x", [2, 4])]), m.constant(1.0)])
+    view = m.op("RESHAPE", [total, m.constant([2, 4])])
+    m.op("ADD", [m.op("MUL", [view, m.constant(10.0)]), total])
+    return 1e-5, ([x := normal(2, 4)], 11 * (1 - x))
+
+
+@fault("shared_view", OLD, xnnpack=False)
+def view_of_a_view_that_is_needed_later(m):
+    first = m.op("RESHAPE", [m.op("NEG", [m.input("x", [2, 4])]), m.constant([2, 4])])
+    second = m.op("RESHAPE", [first, m.constant([2, 4])])
+    m.op("ADD", [m.op("MUL", [second, m.constant(10.0)]), first])
+    return 1e-5, ([x := normal(2, 4)], -11 * x)
+
+
+@fault("zero_scale", BOTH)
+def dense_with_a_channel_scale_of_zero(m):
+    x, w, scales = normal(1, 4), steps(2, 4), np.float32([0.01, 0])
+    m.op("FULLY_CONNECTED", [m.input("x", x.shape), m.constant(w, scale=scales), -1], [1, 2])
+    return 0.05, ([x], x @ w.T * scales)
+
+
 # Resizes
+
+
+@fault("stale_scratch", NEW)
+def int8_mean_of_fewer_and_longer_rows(m):
+    x = m.input("x", [1, 1, 8], "int8", signature=[-1, -1, 8], scale=0.1)
+    doubled = m.op(
+        "ADD", [x, x], m.tensor(None, [1, 1, 8], "int8", signature=[-1, -1, 8], scale=0.2)
+    )
+    mean = m.op(
+        "MEAN",
+        [doubled, m.constant([1])],
+        m.tensor(None, [1, 8], "int8", signature=[-1, 8], scale=0.2),
+    )
+    m.op("ADD", [mean, mean], m.tensor(None, [1, 8], "int8", signature=[-1, 8], scale=0.4))
+    arrays = steps(64, 1, 8), steps(1, 80, 8), steps(64, 1, 8)
+    return 1.5, *(([x], x.mean(1)) for x in arrays)
 
 
 @fault("stale_state", OLD)

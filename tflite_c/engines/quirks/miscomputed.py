@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...dtypes import FLOAT32
-from .quirk import BOTH, OLD, Kernels, Operands, Quirk
+from .quirk import BOTH, NEVER, OLD, Kernels, Operands, Quirk, Remedy
 from .repairs import rewrite_by
 
 _TANH = 4  # of the fused activations
@@ -29,6 +29,16 @@ def _has_fused_tanh(it: Operands) -> bool:
     return it.node.options.fused_activation_function == _TANH and it.output().element is FLOAT32
 
 
+def _views_a_shared_tensor(it: Operands) -> bool:
+    """Nodes work in place along a chain, and the planner counts the readers only at its two ends.
+    So a tensor in the middle can be overwritten through a view while others still need it."""
+    source = it.node.inputs[0]
+    producer = it.producer(source)
+    return bool(producer and producer.name in _IN_PLACE) and len(it.readers(source)) > 1
+
+
+_VIEWS = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST")
+_IN_PLACE = (*_VIEWS, "ADD", "SUB", "MUL", "DIV", "SOFTMAX", "DYNAMIC_UPDATE_SLICE")
 _FUSING = "ADD SUB MUL DIV FULLY_CONNECTED CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV CONV_3D"
 _POOLS = "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D"
 _ROWS = (
@@ -40,4 +50,8 @@ _ROWS = (
 QUIRKS = tuple(
     Quirk(name, affects, Kernels.ALL, tuple(names.split()), condition, rewrite_by("restating", how))
     for name, affects, names, condition, how in _ROWS
+)
+_SHARING = {"tflite": ((2, 14), NEVER)}  # older ones have no field for it
+QUIRKS += (
+    Quirk("shared_view", _SHARING, Kernels.ALL, _VIEWS, _views_a_shared_tensor, Remedy.OWN_MEMORY),
 )

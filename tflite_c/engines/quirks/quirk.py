@@ -38,12 +38,14 @@ class Kernels(enum.Flag):
 class Remedy(enum.Enum):
     """What is done about a node that meets a quirk's condition, unless that is to rewrite it.
 
-    The first three are decided from the file. The others see real shapes and values. Whatever
+    The first five are decided from the file. The others see real shapes and values. Whatever
     refuses needs a condition that returns the problem, as a clause that follows the node's name.
     """
 
     WITHHOLD = enum.auto()  # from XNNPACK
     NEW_SESSION = enum.auto()  # whenever the node's shapes change
+    NESTED_SHAPES = enum.auto()  # a new session when some input sizes grow and others shrink
+    OWN_MEMORY = enum.auto()  # its output shares none with its input
     OTHER_ENGINE = enum.auto()  # refuse the model on this one
     REFUSE = enum.auto()  # these inputs, once the kernel has prepared for them
     REFUSE_UNPREPARED = enum.auto()  # the same, where preparing already does the harm

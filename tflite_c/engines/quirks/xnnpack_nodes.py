@@ -13,6 +13,7 @@ from .quirk import BOTH, NEW, OLD, Kernels, Operands, Quirk, Remedy, always, tfl
 
 _SAME_PADDING = 0  # in a builtin's options
 _MOST_AXES = 6
+_LEAST_NORMAL = 2.0**-126
 _PRODUCTS = ("BATCH_MATMUL", "FULLY_CONNECTED")
 _UNPACKERS = ("DEQUANTIZE", "DENSIFY")
 _TRANSPOSED = ("TRANSPOSE_CONV", TRANSPOSED_CONVOLUTION)
@@ -128,7 +129,18 @@ def _rescales_too_far(it: Operands) -> bool:
     return not new_step / 2**8 <= step < new_step * 2**8
 
 
+def _sums_narrow_values(it: Operands) -> bool:
+    return it.element(0) is not FLOAT32
+
+
+def _has_an_empty_channel(it: Operands) -> bool:
+    """XNNPACK takes a scale that is 0 or nearly so, and then cannot prepare."""
+    quantization = it.input(1).quantization if it.is_hybrid() else None
+    return bool(quantization and quantization.scales.min() < _LEAST_NORMAL)
+
+
 _WITHHELD = (
+    ("zero_scale", BOTH, ("FULLY_CONNECTED",), _has_an_empty_channel),
     ("mean_scales", OLD, ("MEAN",), _rescales_too_far),
     ("skipping_stride", OLD, ("CONV_2D", "DEPTHWISE_CONV_2D"), _skips_rows_or_columns),
     ("own_transpose", NEW, ("TRANSPOSE",), _is_multiplied_by_itself),
@@ -157,6 +169,14 @@ QUIRKS = tuple(
     for name, affects, operators, condition in rows
 )
 QUIRKS += (
+    Quirk(
+        "stale_scratch",
+        NEW,
+        Kernels.XNNPACK,
+        ("MEAN", "SUM"),
+        _sums_narrow_values,
+        Remedy.NESTED_SHAPES,
+    ),
     Quirk(
         "high_rank", BOTH, Kernels.XNNPACK, NAMES, _has_high_rank, Remedy.WITHHOLD, _is_of_high_rank
     ),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ...errors import ModelError
@@ -84,6 +84,14 @@ class Program:
             if callable(quirk.remedy) and quirk.kernels is Kernels.DEFAULT:
                 for name in quirk.operators if Kernels.DEFAULT not in variant.repaired else ():
                     self.unrepaired.setdefault(name, []).append(quirk)
+
+    @cached_property
+    def has_scratch(self) -> NodeSet:
+        return self.matching_nodes(by_operator(self.quirks, Remedy.NESTED_SHAPES))
+
+    @cached_property
+    def unshared(self) -> NodeSet:
+        return self.matching_nodes(by_operator(self.quirks, Remedy.OWN_MEMORY))
 
     def surroundings(self, **more: Any) -> Surroundings:
         return Surroundings(self.subgraphs, self._has_operator, {}, self._branches, **more)

@@ -18,6 +18,7 @@ from .context import Context, ContextCollector, replaced_nodes
 from .guards import Guards
 from .handle import Handle
 from .library import Library
+from .peaks import Peaks
 from .plugins import Host
 from .program import NodeSet, Program
 from .reporter import Reporter, address
@@ -76,6 +77,10 @@ class NativeSession(ABC):
         self._late: set[NodeSet] = set()  # the nodes whose partitions are guarded
         self._callable: dict[int, NativeSubgraph] = {}
         self._shapes: dict[tuple[int, int], Shape | None] = {}  # of inputs that were resized
+        # A new session would lose the state, so there such nodes are withheld instead.
+        is_stateful = program.graph.is_stateful or settings.has_stateful_plugin
+        is_watched = self.uses_xnnpack and not is_stateful and program.has_scratch
+        self._peaks = Peaks(self.subgraphs) if is_watched else None
         self.handle = self._create(self._delegates())
         self.handle.holds = self._host
         self.reporter.check(0, "")  # a Python kernel's init has no other way to fail
@@ -111,6 +116,8 @@ class NativeSession(ABC):
         return False
 
     def accepts(self, plan: ShapePlan) -> bool:
+        if self._peaks and not self._peaks.admit(plan):
+            return False
         return not self.uses_xnnpack or self.terms.get(plan.subgraph, Terms()) == plan.terms
 
     def allocate(self, plan: ShapePlan, inputs: Mapping[int, Array]) -> NativeSubgraph:
@@ -122,6 +129,8 @@ class NativeSession(ABC):
                 parts = self.guards, self.contexts[index], self.subgraphs[index]
                 guard_partitions(*parts, plan.unplanned)
             self._late.add(plan.unplanned)
+        if self._peaks:
+            self._peaks.record(plan)
         native.unbind_outputs()
         self.resize(plan.subgraph, plan.inputs)
         for index, memory in inputs.items():
@@ -221,6 +230,9 @@ class NativeSession(ABC):
         self._host.indices.update((c.pointer, index) for index, c in self.contexts.items())
         self._point_at_constants()
         self._install_operators()
+        for subgraph, index in self.program.unshared:
+            if subgraph in self.contexts:
+                self.contexts[subgraph].node(index)[1].inplace_operator = 0
         guard_shape_arithmetic(self.guards, self.program, self.contexts)
         for plan in self._plans:
             for index, shape in plan.inputs.items():

@@ -276,6 +276,10 @@ class ShapeChecker:
         for index, node in self._program.nodes_named(["SLICE"]):
             if index in called and node.index >= prepared.get(index, 0):
                 yield index, node
+        # Peaks sees only the inputs' shapes, and cannot replace a session that has state.
+        for index, position in self._program.has_scratch:
+            if index in called and (self._is_stateful or position >= prepared.get(index, 0)):
+                yield index, subgraphs[index].operators[position]
         for index, count in () if is_regular else prepared.items():
             yield from ((index, node) for node in subgraphs[index].operators[:count])
 
