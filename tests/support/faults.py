@@ -233,6 +233,12 @@ def int8_mean_on_a_far_finer_scale(m):
     return 0, ([np.int8([0, 1, 0, 0]).reshape(1, 2, 2, 1)], [[[[100]]]])
 
 
+@fault("unusual_range", BOTH)
+def int8_sigmoid_on_a_scale_of_its_own(m):
+    m.op("LOGISTIC", [m.input("x", [3], "int8", scale=0.1)], int8(m, [3], 0.01))
+    return 0, ([np.int8([-100, 0, 100])], [0, 50, 100])
+
+
 # Floats
 
 
@@ -390,21 +396,14 @@ def average_pool_made_tiny_and_back(m):
     return 1e-5, *(([image], image) for image in images)
 
 
-@fault("slice_in_a_branch", ())
-def slice_that_only_a_branch_makes_possible(m):
-    def branch(size):
-        body = m.subgraph()
-        x = body.input("x", [4], signature=[-1])
-        part = body.op("SLICE", [x, body.constant([size - 1]), body.constant([1])], [1])
-        body.output(body.op("NEG", [part]))
-        return body.index
-
-    operands = [m.input("is_long", [], "bool"), m.input("x", [4], signature=[-1])]
-    m.op(
-        "IF",
-        operands,
-        m.tensor("y", [1]),
-        then_subgraph_index=branch(4),
-        else_subgraph_index=branch(1),
-    )
-    return 0, *(([np.array(len(x) > 3), x], -x[[3 * (len(x) > 3)]]) for x in map(normal, (4, 2, 5)))
+@fault("slice_in_a_branch", OLD)
+def slice_that_only_one_branch_can_take(m):
+    take, leave = m.subgraph(), m.subgraph()
+    rows = [part.input("x", [1, 2], signature=[-1, 2]) for part in (m, take, leave)]
+    take.output(take.op("SLICE", [rows[1], take.constant([1, 0]), take.constant([1, 2])], [1, 2]))
+    leave.output(leave.op("NEG", [rows[2]]))
+    operands = [m.input("is_long", [], "bool"), rows[0]]
+    result = m.tensor("y", [1, 2], signature=[-1, 2])
+    m.op("IF", operands, result, then_subgraph_index=take.index, else_subgraph_index=leave.index)
+    short, long = normal(1, 2), normal(3, 2)
+    return 0, ([short, False], -short), ([long, True], long[1:2])

@@ -3,9 +3,13 @@
 import platform
 import sys
 
+import numpy as np
 import pytest
 
+import tflite_c as tfl
+from support.builders import ModelBuilder
 from support.faults import FAULTS
+from tflite_c.engines.litert.library import is_bundled
 
 
 @pytest.mark.parametrize("xnnpack", [True, False])
@@ -27,3 +31,20 @@ def test_each_quirk_is_still_needed(engine, run_python):
                 print(name)
         """
     assert run_python(code, engine).stdout.split() == []
+
+
+@pytest.mark.skipif(not is_bundled(), reason="this platform has no libLiteRt")
+@pytest.mark.parametrize(
+    ("name", "dtype", "shape", "operand", "expected"),
+    [
+        ("MEAN", "float16", (2, 4), [1], np.ones(2)),
+        ("PAD", "float32", (1,) * 6, [[0, 1]] * 6, np.pad(np.ones((1,) * 6), (0, 1))),
+        ("BATCH_MATMUL", "float32", (2,) * 6, np.ones((2,) * 6, "f"), np.full((2,) * 6, 2)),
+    ],
+)
+def test_a_node_that_only_xnnpack_has_is_left_to_it(name, dtype, shape, operand, expected):
+    model = ModelBuilder()
+    operands = [model.input("x", shape, dtype), model.constant(operand)]
+    model.output(model.op(name, operands, list(expected.shape)))
+    (found,) = tfl.Interpreter(model.build(), engine="litert").run(np.ones(shape, dtype))
+    np.testing.assert_array_equal(found, expected)

@@ -111,6 +111,17 @@ def _lacks_scales(it: Operands) -> bool:
     return it.output().element in _NARROW and not any(t.is_quantized for t in it.all_tensors())
 
 
+def _has_unusual_range(it: Operands) -> bool:
+    """The default kernels refuse all but one scale for the result, or XNNPACK fails on them."""
+    result, q = it.output(), it.output().quantization
+    if not q or result.element is not it.element(0) or result.element not in (INT8, UINT8):
+        return False
+    if it.node.name == "SOFTMAX" and result.element is UINT8:
+        return False  # which follows any
+    scale, zero_point = (1 / 128, 0) if it.node.name == "TANH" else (1 / 256, -128)
+    return (q.scales[0], q.zero_points[0] - 128 * (result.element is UINT8)) != (scale, zero_point)
+
+
 def _has_five_axes(it: Operands) -> bool:
     return _is_quantized(it) and it.input(1).size > 4
 
@@ -125,6 +136,8 @@ _ROWS = (
     ("wrapped_steps", BOTH, "QUANTIZE", _may_wrap_around, _CLAMP_FIRST),
     ("int16_sums", BOTH, "FULLY_CONNECTED CONV_2D TRANSPOSE_CONV", _may_overflow_int32, IN_FLOAT),
     ("plain_integers", BOTH, "SUB MUL DIV MEAN SUM RELU BATCH_MATMUL", _lacks_scales, _IN_INT32),
+    ("unusual_range", BOTH, "LOGISTIC SOFTMAX", _has_unusual_range, IN_FLOAT),
+    ("unusual_range", OLD, "TANH", _has_unusual_range, IN_FLOAT),
     ("many_axes", OLD, "MEAN", _has_five_axes, IN_FLOAT),
 )
 QUIRKS = tuple(

@@ -34,6 +34,8 @@ _MOST_PLANS = 1024
 _ORDINARY = Terms()
 # Those that the library prepares along with their caller.
 _PREPARING_CALLERS = ("WHILE", "IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE")
+# How BATCH_MATMUL and PAD refuse a sixth axis, which XNNPACK takes.
+_TOO_MANY_AXES = ("_data) <= 5 was not true", "padkernelmaxdimensioncount")
 Prepared = dict[int, int]  # by subgraph: how many of its nodes have their output shapes
 
 
@@ -127,6 +129,8 @@ class ShapeChecker:
                     "have. Use smaller shapes.",
                     ShapeError,
                 )
+            if settings.xnnpack is not None and reporter.mentions(*_TOO_MANY_AXES):
+                return session, False
             if error := session.kernel_error():
                 if settings.xnnpack is None and not settings.delegates:
                     raise error
@@ -278,8 +282,15 @@ class ShapeChecker:
                 yield index, node
         # Peaks sees only the inputs' shapes, and cannot replace a session that has state.
         for index, position in self._program.has_scratch:
-            if index in called and (self._is_stateful or position >= prepared.get(index, 0)):
-                yield index, subgraphs[index].operators[position]
+            node = subgraphs[index].operators[position]
+            is_unseen = self._is_stateful or position >= prepared.get(index, 0)
+            # The default kernels lack the float16 ones.
+            if (
+                index in called
+                and is_unseen
+                and subgraphs[index].tensors[node.inputs[0]].is_quantized
+            ):
+                yield index, node
         for index, count in () if is_regular else prepared.items():
             yield from ((index, node) for node in subgraphs[index].operators[:count])
 
