@@ -37,7 +37,7 @@ def ours(path):
     import tflite_c as tfl
 
     shape = SHAPES.get(path.name)
-    net = tfl.Interpreter(path, shapes=shape and {0: shape})
+    net = tfl.Interpreter(path, shapes=shape and {0: shape}, optimize="exact")
     results = {}
     for key, runner in {None: net, **net.signatures}.items():
         for run in range(2):

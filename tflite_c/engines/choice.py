@@ -15,6 +15,7 @@ from ..graph import Graph, estimate_cost
 from ..model import Model
 from .litert import library as litert
 from .proven import first_unproven
+from .quirks.mediapipe import TRANSPOSED_CONVOLUTION
 from .shared.engine import NativeEngine
 from .shared.library import Library
 from .shared.session import NativeSession
@@ -124,6 +125,9 @@ def _load(model: Model, choice: _Choice, request: Request, settings: Settings) -
         # The rules for speed are tuned to this XNNPACK, in full precision.
         xnnpack = settings.xnnpack
         optimize = not (xnnpack is None or xnnpack.force_fp16 or settings.delegates)
+        # One of them rewrites this operator, which would bypass a user's own.
+        own = (operator.name for operator in settings.operators if not operator._yields_to_xnnpack)
+        optimize &= TRANSPOSED_CONVOLUTION not in own
     settings = settings._replace(threads=threads, optimize=optimize and settings.optimize)
     return NativeEngine(model, library, session_type, settings, choice.reason)
 

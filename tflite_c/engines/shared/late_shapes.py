@@ -33,15 +33,29 @@ def guard_partitions(
             if unplanned.isdisjoint((subgraph.index, node.origin) for node in members):
                 continue
             least = [_least_size(members, tensors, axis) for axis in (1, 2)]
-            guards.replace(context, position, "prepare", partial(_check, context, inputs, least))
+            guards.replace(
+                context, position, "prepare", partial(_check, context, members, inputs, least)
+            )
 
 
-def _check(context: Context, inputs: Sequence[TensorInfo], least: list[int], call: Call) -> int:
-    for tensor in inputs:
-        shape, declared = context.shape(tensor.index), tensor.shape_signature
+def _check(
+    context: Context,
+    nodes: Sequence[Node],
+    inputs: Sequence[TensorInfo],
+    least: list[int],
+    call: Call,
+) -> int:
+    shapes = [context.shape(tensor.index) for tensor in inputs]
+    empty = {tensor.index for tensor, shape in zip(inputs, shapes, strict=True) if 0 in shape}
+    # A Keras loop joins the steps so far, none at first, to the new one. XNNPACK can do that.
+    users = (node for node in nodes if not empty.isdisjoint(node.inputs))
+    if empty and all(n.name == "CONCATENATION" and not empty.issuperset(n.inputs) for n in users):
+        empty.clear()
+    for tensor, shape in zip(inputs, shapes, strict=True):
+        declared = tensor.shape_signature
         is_new_image = len(shape) == 4 and shape[1:3] != declared[1:3]
         if (
-            0 in shape
+            tensor.index in empty
             or len(shape) != len(declared)
             or not fits(shape[-1:], declared[-1:])
             or (is_new_image and (shape[1] < least[0] or shape[2] < least[1]))

@@ -58,3 +58,10 @@ def test_a_body_with_two_callers_stays():
     model.output(model.op("WHILE", loop["inputs"], results, **loop["options"])[2])
     for rule in RULES:
         check(model, rule, fires=False)
+
+
+def test_a_loop_as_exported_stays_on_xnnpack():
+    """Its first step joins an empty tensor to the others."""
+    plain = load(one_pattern(recurrence, [5, 2, 20], 32), optimize=False)
+    plain.run(*random_inputs(plain))
+    assert any(body.partitions for body in plain.delegation().called)

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tflite_c as tfl
 from support.patterns import deconvolution, one_pattern
 from support.rule_checks import assert_same_results, check, check_resize, load, random_inputs
 
@@ -51,3 +53,13 @@ def test_a_constant_shape_keeps_its_meaning_after_a_resize():
 
 def test_an_output_that_cuts_its_last_tiles_stays():
     check(one_pattern(deconvolution, [1, 12, 12, 5], 2, 3, short=1), RULE, fires=False)
+
+
+def test_a_users_own_operator_is_not_bypassed():
+    @tfl.custom_operator("Convolution2DTransposeBias")
+    def sevens(*_):
+        return np.full((2, 34, 32, 3), 7, np.float32)
+
+    model = one_pattern(deconvolution, [2, 17, 16, 5], 2, 3, form="mediapipe")
+    net = load(model, operators=[sevens])
+    assert (net.run(*random_inputs(net))[0] == 7).all()
