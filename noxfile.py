@@ -176,7 +176,8 @@ def aarch64(session: nox.Session) -> None:
         *(str(wheel(session, wheel_tag)), "pytest", "hypothesis"),
     )
     arguments = session.posargs or [f"tests/{name}" for name in CORE_TESTS]
-    # qemu itself aborts when the forked child of a threaded process starts a thread.
-    arguments = ["-k", "not fork", *arguments]
+    # qemu itself aborts when the forked child of a threaded process starts a thread, and it
+    # ignores limits on memory.
+    arguments = ["-k", "not fork and not memory_cannot_hold", *arguments]
     with session.chdir(without_the_package(session)):
         session.run(python, "-m", "pytest", *arguments, env={OLD_LIBRARY: ""}, external=True)
