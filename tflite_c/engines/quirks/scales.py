@@ -46,7 +46,7 @@ def _is_quantized(it: Operands) -> bool:
 def _differ(tensors: list[TensorInfo]) -> bool:
     """Whether a stored value can mean half a step more in one than in another."""
     steps = [t.quantization for t in tensors]
-    pairs = {(q.scale, q.zero_point) for q in steps if q and not q.per_channel}
+    pairs = {(q.scales.item(), q.zero_points.item()) for q in steps if q and q.scales.size == 1}
     if len(pairs) < 2:
         return False
     scales, zero_points = zip(*pairs, strict=True)
@@ -70,12 +70,18 @@ def _has_int16_slopes(it: Operands) -> bool:
     return _is_quantized(it) and it.element(1) is INT16
 
 
+def _largest_scale(tensor: TensorInfo) -> float:
+    assert tensor.quantization
+    scales = tensor.quantization.scales
+    return float(scales.item(scales.argmax()))  # several times as quick as max()
+
+
 def _has_extreme_gain(it: Operands) -> bool:
     result = it.output()
     if not result.is_quantized or result.element not in _NARROW:
         return False
     tensors = _scaled(it)
-    *inputs, output = (float(q.scales.max()) for t in tensors if (q := t.quantization))
+    *inputs, output = map(_largest_scale, tensors)
     is_16_bit = [tensor.element is INT16 for tensor in tensors[:-1]]
     if it.node.name in _PRODUCTS.split():
         most = _MOST_IN_WIDE_PRODUCTS if all(is_16_bit) else _MOST_IN_PRODUCTS

@@ -98,13 +98,13 @@ def _has_high_rank(it: Operands) -> bool:
 def _is_multiplied_by_itself(it: Operands) -> bool:
     """XNNPACK alters the transposition to suit the right operand, and so the left one too."""
     readers = it.readers(it.node.outputs[0])
-    return any(n.name in _PRODUCTS and n.inputs[0] == n.inputs[1] for n in readers)
+    return any(n.name in _PRODUCTS and n.inputs[:1] == n.inputs[1:2] for n in readers)
 
 
 def _may_meet_zero(it: Operands) -> bool:
     """XNNPACK gives NaN for it. A normalization adds an epsilon first, and may stay."""
     source = it.producer(it.node.inputs[0])
-    while source and source.name == "RESHAPE":
+    while source and source.name == "RESHAPE" and not source.is_custom:
         source = it.producer(source.inputs[0])
     is_users = it.node.table and it.element(0) is FLOAT32
     return bool(is_users) and not (source and source.name in ("ADD", "MAXIMUM", "DEQUANTIZE"))
