@@ -356,6 +356,17 @@ def dense_with_a_channel_scale_of_zero(m):
 # Resizes
 
 
+@fault("stale_scratch", ())
+def int8_mean_that_returns_to_its_stored_shape(m):
+    x = m.input("x", [8, 4, 32], "int8", signature=[-1, -1, -1], scale=0.1)
+    m.op(
+        "MEAN", [x, m.constant([1])], m.tensor("y", [8, 32], "int8", signature=[-1, -1], scale=0.1)
+    )
+    m.op("ADD", [m.nodes[-1]["outputs"][0], m.constant(np.int8([0]), scale=0.1)])
+    arrays = steps(1, 5, 2), steps(1, 2, 2), steps(9, 1, 2), steps(2, 2, 2), steps(8, 4, 32)
+    return 1.5, *(([x], x.mean(1)) for x in arrays)
+
+
 @fault("stale_scratch", NEW)
 def int8_mean_of_fewer_and_longer_rows(m):
     x = m.input("x", [1, 1, 8], "int8", signature=[-1, -1, 8], scale=0.1)

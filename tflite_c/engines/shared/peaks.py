@@ -2,7 +2,8 @@
 
 It plans anew only when some tensor outgrows the largest size that it has had, its stored size
 included. The scratch memory of a reduction is planned for the shapes of that moment, and does not
-ask for more later. So the inputs must all stay within those shapes, or all pass the largest.
+ask for more later. So the inputs must all stay within those shapes, or else all grow from shapes
+that are no smaller than the stored ones.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ class Peaks:
             return True
         tensors = self._subgraphs[plan.subgraph].tensors
         stored = {index: tensors[index].shape for index in planned}
-        return _is_within(planned, plan.inputs) and _is_within(stored, plan.inputs)
+        return _is_within(planned, plan.inputs) and _is_within(stored, planned)
 
     def record(self, plan: ShapePlan) -> None:
         planned = self._planned.get(plan.subgraph)
