@@ -48,3 +48,14 @@ def test_a_node_that_only_xnnpack_has_is_left_to_it(name, dtype, shape, operand,
     model.output(model.op(name, operands, list(expected.shape)))
     (found,) = tfl.Interpreter(model.build(), engine="litert").run(np.ones(shape, dtype))
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "operands"),
+    [("MEAN", "float16", [[0]]), ("STRIDED_SLICE", "float32", [[0] * 6, [1] * 6, [1] * 6])],
+)
+def test_what_the_tflite_library_lacks_is_refused_with_the_cure(name, dtype, operands):
+    model = ModelBuilder()
+    model.output(model.op(name, [model.input("x", [1] * 6, dtype), *map(model.constant, operands)]))
+    with pytest.raises(tfl.ModelError, match='Use engine="litert"'):
+        tfl.Interpreter(model.build(), engine="tflite")
