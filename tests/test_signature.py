@@ -39,6 +39,15 @@ def test_each_signature_resizes_freely_and_alone(xnnpack):
         assert square.inputs[0].shape_signature == (2,)
 
 
+def test_results_outlast_a_resize_of_another_signature():
+    signatures = tfl.Interpreter(two_signatures()).signatures
+    signatures["add"].run([1, 2])
+    for shape in [(7,), (0, 3)]:
+        signatures["square"].resize({"x": shape})
+        assert signatures["add"].outputs[0].numpy().tolist() == [2, 4]
+    assert signatures["add"].outputs[0].view().tolist() == [2, 4]
+
+
 def test_an_unknown_signature_lists_the_known():
     with pytest.raises(KeyError, match=r"'cube'.*\['add', 'square'\]"):
         tfl.Interpreter(two_signatures()).signatures["cube"]

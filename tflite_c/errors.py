@@ -78,3 +78,14 @@ class RunTimeoutError(CancelledError, TimeoutError):
 
 class FallbackWarning(RuntimeWarning):
     """XNNPACK failed on a graph that it had accepted, so the default kernels run it."""
+
+
+def with_coral_advice(message: str) -> str:
+    """Adds the usual cause to a message that names libedgetpu or its operator."""
+    if "edgetpu" not in message.lower():
+        return message
+    return (
+        f"{message} Coral's own libedgetpu packages were built for TensorFlow 2.5, whose "
+        "TfLiteRegistration is smaller than today's, so they crash current runtimes. Use a "
+        "libedgetpu built for TensorFlow 2.17."
+    )

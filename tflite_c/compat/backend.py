@@ -116,8 +116,6 @@ class Backend:
 
     def reset(self) -> None:
         if self.net is not None and self._stateful:
-            for entry in self.entries:
-                entry.save_results()
             self.net.reset()
 
     @cached_property
@@ -135,9 +133,6 @@ class Backend:
     def _allocate(self, entry: Entry) -> None:
         if self.net is None:
             self.net = self._build(self._wanted, entry.shapes if entry is self.main else None)
-        for other in self.entries:  # the interpreter may start afresh for this one's shapes
-            if other is not entry and other.allocated:
-                other.save_results()
         runner, index = entry.runner, entry.subgraph.index
         if runner is None:
             keys = (key for key, s in self.model.signatures.items() if s.subgraph == index)

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..delegates.external import ExternalDelegate
-from ..errors import ArgumentError, DelegateError, LibraryError
-from .errors import with_coral_advice
+from ..errors import ArgumentError, DelegateError
 
 
 class Delegate(ExternalDelegate):
@@ -21,10 +20,7 @@ class Delegate(ExternalDelegate):
             super().__init__(library, options or None, shared=True)
         except DelegateError as error:
             message = f"Failed to load delegate from {library}\n{error}"
-            raise ArgumentError(with_coral_advice(message)) from None
-        except LibraryError as error:
-            error.args = (with_coral_advice(str(error)),)
-            raise
+            raise ArgumentError(message) from None
 
 
 def load_delegate(

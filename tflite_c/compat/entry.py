@@ -33,7 +33,6 @@ class Entry:
         self.lent: dict[int, tuple[Array, Array]] = {}  # the runner's view, and the caller's
         self.inferences = 0  # since the allocation
         self.inputs_intact = False  # whether nothing was written since the last of them
-        self._saved: tuple[int, dict[int, Array]] = (0, {})
         self._one_zero_point = one_zero_point
         self._descriptions: dict[int, TensorDescription] = {}
         self._tensors: dict[int, Tensor] = {}  # the runner's, which are slow to make
@@ -105,7 +104,7 @@ class Entry:
         self.readers = {}
         self.readable = {*self.subgraph.outputs, *outputs}
         self.runner, self.allocated, self.run = runner, True, None
-        self.inferences, self._saved = 0, (0, {})
+        self.inferences = 0
         self._operators = None
         for index, (view, _) in list(self.lent.items()):
             if not view.flags.writeable:
@@ -156,9 +155,6 @@ class Entry:
             if info.index in self.lent:
                 return self.view(info).copy()
             return np.full(self.shape(info), b"" if info.element is STRING else 0, info.dtype)
-        inference, saved = self._saved
-        if inference == self.inferences and info.index in saved:
-            return saved[info.index].copy()
         return self.tensor(info.index).numpy()
 
     def view(self, info: TensorInfo) -> Array:
@@ -181,13 +177,6 @@ class Entry:
             if (lent := reference()) is not None:
                 self.lent[index] = view, lent
         return bool(self.lent)
-
-    def save_results(self) -> None:
-        """Keep the outputs readable after the runner has lost them."""
-        if self._saved[0] != self.inferences:
-            tensors = [self.subgraph.tensors[index] for index in self.readable - self.shapes.keys()]
-            values = {t.index: self.read(t) for t in tensors if has_values(t) and not t.is_variable}
-            self._saved = self.inferences, values
 
     def _lacks_memory(self, info: TensorInfo) -> bool:
         return self.runner is None or (

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..errors import (
-    DelegateError,
     MissingOperatorsError,
     RunError,
     ShapeError,
@@ -15,12 +14,6 @@ from ..errors import (
 )
 from ..graph import TensorInfo
 from ..model import Model
-
-_CORAL_ADVICE = (
-    "Coral's own libedgetpu packages were built for TensorFlow 2.5, whose TfLiteRegistration is "
-    "smaller than today's, so they crash current runtimes. Use a libedgetpu built for TensorFlow "
-    "2.17."
-)
 
 
 class ArgumentTypeError(TFLiteError, TypeError):
@@ -44,12 +37,6 @@ def lost_intermediate(info: TensorInfo, reason: str, *, can_keep: bool = True) -
     )
 
 
-def with_coral_advice(message: str) -> str:
-    """Adds why libedgetpu fails, to a message that names it or its operator."""
-    is_due = "edgetpu" in message.lower() and "TfLiteRegistration" not in message
-    return f"{message}\n{_CORAL_ADVICE}" if is_due else message
-
-
 @contextmanager
 def as_litert_raises(model: Model) -> Iterator[None]:
     """For the making or resizing of an interpreter."""
@@ -57,8 +44,6 @@ def as_litert_raises(model: Model) -> Iterator[None]:
         yield
     except ShapeError as error:
         raise RunError(f"The model failed to prepare. {error}") from None
-    except DelegateError as error:
-        raise DelegateError(with_coral_advice(str(error))) from None
     except MissingOperatorsError as error:
         raise _missing_operators(model, error) from None
 
@@ -73,5 +58,5 @@ def _missing_operators(model: Model, error: MissingOperatorsError) -> Exception:
                     "by this interpreter."
                 )
             message = f"{phrase} Node number {node.index} failed to prepare. {error}"
-            return RunError(with_coral_advice(message))
+            return RunError(message)
     return MissingOperatorsError(f"Didn't find op for builtin opcode. {error}")

@@ -60,6 +60,12 @@ class IOBuffers:
         self.forget_results()
         self.native, self.inner_shapes, self.outputs = None, None, {}
 
+    def detach(self) -> None:
+        """Let go of the session, and keep the last results."""
+        kept = {i: copy if i in self.outputs else copy().copy for i, copy in self.copiers.items()}
+        self.unallocate()
+        self.copiers = kept
+
     def forget_results(self) -> None:
         self.close_fast_paths()
         self.copiers = {}
@@ -138,10 +144,10 @@ class IOBuffers:
         """
         if not self.outputs:
             for index in native.fixed_outputs(has_run=True):
-                self.bind_output(index, self._mirror(index, native), native)
+                self.bind_output(index, self._mirror(index, native.read(index)), native)
         mirrored = self._views.keys() - self.outputs.keys() - self.shapes.keys()
         for index in mirrored:
-            self._mirror(index, native)
+            self._mirror(index, native.read(index))
         self.copiers = {index: self._copier(index, native) for index in self.subgraph.outputs}
         self.quick_invoke = None if mirrored else invoke
 
@@ -169,15 +175,15 @@ class IOBuffers:
         return self._views.setdefault(index, self.inputs[index].view())
 
     def output_view(self, index: int, native: AllocatedSubgraph) -> Array:
-        array = self._output(index, native.shape(index))
         if index not in self.outputs:
             self.close_fast_paths()
-            if index in self.copiers:
-                self._mirror(index, native)
+        if index in self.copiers and index not in self.outputs:
+            array = self._mirror(index, self.copiers[index]())
+        else:
+            array = self._output(index, native.shape(index))
         return self._views.setdefault(index, array.view())
 
-    def _mirror(self, index: int, native: AllocatedSubgraph) -> Array:
-        values = native.read(index)
+    def _mirror(self, index: int, values: Array) -> Array:
         memory = self._output(index, values.shape)
         memory[...] = values
         return memory

@@ -218,12 +218,15 @@ class Executor:
     def after_fork(self) -> None:
         """The child has none of the parent's worker threads, nor the thread of a running call."""
         if not (self.engine.survives_fork and hasattr(self, "idle")):
+            for buffers in self.buffers.values():
+                buffers.forget_results()  # they may be half written
             self._discard()
         self.idle = True
 
     def _discard(self) -> None:
+        """Other signatures' results stay readable."""
         for buffers in self.buffers.values():
-            buffers.unallocate()
+            buffers.detach()
         self.session = None
 
     def _retry_with_less_xnnpack(self, retry: Callable[[], object], error: BaseException) -> None:

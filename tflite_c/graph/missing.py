@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..errors import MissingOperatorsError
+from ..errors import MissingOperatorsError, with_coral_advice
 from .structure import Node
 
 
@@ -35,4 +35,5 @@ def missing_operators_error(
     lines = [
         f"- {kind}: {', '.join(names)}. {cures[kind]}" for kind, names in found.items() if names
     ]
-    return MissingOperatorsError("\n".join(["The model uses operators that are missing:", *lines]))
+    message = "\n".join(["The model uses operators that are missing:", *lines])
+    return MissingOperatorsError(with_coral_advice(message))

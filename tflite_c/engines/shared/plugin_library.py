@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from ...errors import DelegateError, LibraryError
+from ...errors import DelegateError, LibraryError, with_coral_advice
 from ._ffi import ffi
 from .handle import Handle
 from .library import MissingSymbolError, exported, open_library
@@ -36,10 +36,11 @@ class PluginLibrary:
         try:
             self._handle = open_library(path)
         except OSError as error:
-            raise LibraryError(
+            message = (
                 f"Could not load the delegate's library {path!r}: {error}. "
                 "Install the vendor's runtime for this machine, or give the file's full path."
-            ) from None
+            )
+            raise LibraryError(with_coral_advice(message)) from None
         for name in _FUNCTIONS:
             if exported(self._handle, name) is None:
                 raise MissingSymbolError(
@@ -57,9 +58,9 @@ class PluginLibrary:
         send_plugin_errors_to(reporter := Reporter("The plugin"))
         pointer = create(*arrays, len(keys), _report_error)
         if not pointer:
-            raise reporter.error(
+            message = (
                 f"{label} could not be created. Check its options, and that its device is "
-                "connected and not in use.",
-                DelegateError,
+                "connected and not in use."
             )
+            raise reporter.error(with_coral_advice(message), DelegateError)
         return Handle(pointer, destroy, self._handle, keys, values, arrays)

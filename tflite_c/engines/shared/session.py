@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 
 from ...core.engine import DEFAULT_KERNELS, XNNPACK, Profiler, ShapePlan, Step, XNNPackError
 from ...dtypes import Array, Shape
-from ...errors import CancelledError, DelegateError, ModelError, RunError, ShapeError, TFLiteError
+from ...errors import (
+    CancelledError,
+    DelegateError,
+    ModelError,
+    RunError,
+    ShapeError,
+    TFLiteError,
+    with_coral_advice,
+)
 from ...graph import Node, TensorInfo, missing_operators_error
 from ..quirks import Kernels, Remedy, by_operator
 from ._ffi import ffi
@@ -261,7 +269,8 @@ class NativeSession(ABC):
     def _creation_error(self) -> BaseException:
         if self._applying:
             kind = XNNPackError if self._applying == XNNPACK else DelegateError
-            return self.reporter.error(f"{self._applying} could not be applied to the model.", kind)
+            message = f"{self._applying} could not be applied to the model."
+            return self.reporter.error(with_coral_advice(message), kind)
         library = self.library
         refusal = f"{library.title} {library.version} refuses the model. Convert it again."
         error = self.reporter.error(refusal, ModelError)
