@@ -59,3 +59,24 @@ def test_what_the_tflite_library_lacks_is_refused_with_the_cure(name, dtype, ope
     model.output(model.op(name, [model.input("x", [1] * 6, dtype), *map(model.constant, operands)]))
     with pytest.raises(tfl.ModelError, match='Use engine="litert"'):
         tfl.Interpreter(model.build(), engine="tflite")
+
+
+def test_a_window_with_damaged_padding_is_refused(engine, run_python):
+    code = """
+        from support.builders import ModelBuilder
+        for before in (1, 158 << 32 | 1):
+            m = ModelBuilder()
+            body = m.subgraph()
+            body.output(body.op("ADD", [body.input("a"), body.input("b")]))
+            ones = dict.fromkeys(["window_strides", "base_dilations", "window_dilations"], [1, 1])
+            window = {"window_dimensions": [1, 2], "padding": [0, 0, before, 0], **ones}
+            operands = [m.input("x", [1, 3]), m.constant(0.0)]
+            m.output(m.op("STABLEHLO_REDUCE_WINDOW", operands, body_subgraph_index=1, **window))
+            try:
+                print(tfl.Interpreter(m.build()).run([[1, 2, 3]])[0].tolist())
+            except tfl.ShapeError as error:
+                print(error)
+        """
+    sound, damaged = run_python(code).stdout.splitlines()
+    assert sound == "[[1.0, 3.0, 5.0]]"
+    assert "more values than a tensor can hold" in damaged

@@ -13,6 +13,7 @@ from . import (
     scales,
     unsupported,
     unusual_nodes,
+    windows,
     xnnpack_nodes,
 )
 from .quirk import Kernels, NotKnownYetError, Operands, Quirk, Remedy, Surroundings
@@ -39,6 +40,7 @@ QUIRKS = [
     *miscomputed.QUIRKS,
     *xnnpack_nodes.QUIRKS,
     *bad_operands.QUIRKS,
+    *windows.QUIRKS,
 ]
 
 
