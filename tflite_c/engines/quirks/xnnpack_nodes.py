@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import os
 from functools import partial
 
 from ...dtypes import FLOAT32
@@ -139,7 +140,13 @@ def _has_an_empty_channel(it: Operands) -> bool:
     return bool(quantization and quantization.scales.min() < _LEAST_NORMAL)
 
 
+def _is_hybrid_on_arm(it: Operands) -> bool:
+    """XNNPACK crashes on it there."""
+    return it.is_hybrid() and os.name == "posix" and os.uname().machine != "x86_64"
+
+
 _WITHHELD = (
+    ("hybrid_product_on_arm", OLD, ("BATCH_MATMUL",), _is_hybrid_on_arm),
     ("zero_scale", BOTH, ("FULLY_CONNECTED",), _has_an_empty_channel),
     ("mean_scales", OLD, ("MEAN",), _rescales_too_far),
     ("skipping_stride", OLD, ("CONV_2D", "DEPTHWISE_CONV_2D"), _skips_rows_or_columns),
