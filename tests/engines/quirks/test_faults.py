@@ -80,3 +80,14 @@ def test_a_window_with_damaged_padding_is_refused(engine, run_python):
     sound, damaged = run_python(code).stdout.splitlines()
     assert sound == "[[1.0, 3.0, 5.0]]"
     assert "more values than a tensor can hold" in damaged
+
+
+def test_a_repair_towards_a_zero_point_out_of_range_does_not_crash(run_python):
+    code = """
+        from support.builders import ModelBuilder
+        m = ModelBuilder()
+        operands = [m.input("x", [2], "int8", scale=0.5), m.constant([[0, 1]])]
+        m.output(m.op("PAD", operands, m.tensor("y", [3], "int8", scale=0.5, zero_point=-200)))
+        print(*tfl.Interpreter(m.build(), engine="tflite").run(np.int8([100, 110]))[0])
+        """
+    assert run_python(code).stdout.split() == ["-100", "-90", "-128"]

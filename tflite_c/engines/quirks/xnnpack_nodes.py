@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import struct
+import math
 import os
+import struct
 from functools import partial
 
 from ...dtypes import FLOAT32
 from ...graph import TensorInfo
+from ...graph.checks.tensors import range_problem
 from ...graph.operators import NAMES
 from .mediapipe import POOLING, SAME, TRANSPOSED_CONVOLUTION, VALID, shows_its_indices
 from .quirk import BOTH, NEW, OLD, Kernels, Operands, Quirk, Remedy, always, tflite_before
@@ -145,7 +147,17 @@ def _is_hybrid_on_arm(it: Operands) -> bool:
     return it.is_hybrid() and os.name == "posix" and os.uname().machine != "x86_64"
 
 
+def _has_unsound_steps(it: Operands) -> bool:
+    """XNNPACK crashes on these. The checks refuse such a node, but a repair may add one."""
+    return any(
+        range_problem(tensor) or not _LEAST_NORMAL <= quantization.scales[0] < math.inf
+        for tensor in it.all_tensors()
+        if tensor.dtype.kind != "f" and (quantization := tensor.quantization)
+    )
+
+
 _WITHHELD = (
+    ("unsound_steps", OLD, ("QUANTIZE", "DEQUANTIZE"), _has_unsound_steps),
     ("hybrid_product_on_arm", OLD, ("BATCH_MATMUL",), _is_hybrid_on_arm),
     ("zero_scale", BOTH, ("FULLY_CONNECTED",), _has_an_empty_channel),
     ("mean_scales", OLD, ("MEAN",), _rescales_too_far),
