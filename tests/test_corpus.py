@@ -25,7 +25,12 @@ LITERT_IS_WRONG = {
 
 
 @pytest.fixture(scope="module")
-def results(data_dir, tmp_path_factory):
+def collected():
+    return {}
+
+
+@pytest.fixture
+def results(collected, engine, data_dir, tmp_path_factory):
     """Each model's manifest entry, our results and LiteRT's."""
     pytest.importorskip("ai_edge_litert")
     manifest = json.loads((data_dir / "models/manifest.json").read_text())
@@ -35,8 +40,10 @@ def results(data_dir, tmp_path_factory):
         if not entry["file"].startswith(("images/", "labels/"))
     }
     folder = tmp_path_factory.mktemp("corpus")
-    ours = oracle.collect("ours", folder / "ours", entries)
-    theirs = oracle.collect("litert", folder / "litert", entries)
+    for key, side in (engine, "ours"), ("peer", "litert"):
+        if key not in collected:
+            collected[key] = oracle.collect(side, folder / side, entries)
+    ours, theirs = collected[engine], collected["peer"]
     return {path.name: (entry, ours[path], theirs[path]) for path, entry in entries.items()}
 
 

@@ -88,3 +88,12 @@ def test_blocks_of_any_shape(operator, block_shape):
     else:
         model.op(operator, [model.input("x", [2], "int32"), weights], model.tensor(None, [2, 64]))
         check(model, real[[7, 2]], np.int32([7, 2]))
+
+
+def test_a_signature_that_the_quantizer_left_before_the_last_conversion():
+    model = ModelBuilder()
+    x = model.input("x", [2, 4])
+    stored = model.op("QUANTIZE", [x], model.tensor(None, [2, 4], "int8", scale=2, zero_point=0))
+    model.output(model.op("DEQUANTIZE", [stored], model.tensor(None, [2, 4])))
+    model.signature("serve", {"x": x}, {"y": stored})
+    assert_allclose(tfl.Interpreter(model.build()).signatures["serve"].run(2 * X)["y"], 2 * X)

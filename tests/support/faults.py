@@ -18,7 +18,7 @@ FAULTS = {}
 
 class Fault(NamedTuple):
     quirk: str
-    shown_by: tuple  # the engines that have it on every x86 processor
+    shown_by: tuple  # the engines that have it
     xnnpack: bool  # with which setting
     build: object  # takes a ModelBuilder; returns the tolerance, then (inputs, output) for each run
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from operator import attrgetter
 
@@ -52,7 +52,10 @@ class Graph:
         tensors = TensorTable(reader, columns["tensors"], self.buffers, unsupported)
         nodes = NodeTable(reader, columns["operators"], self.operator_codes, unsupported)
         self.subgraphs = _make_subgraphs(reader, tables, columns, tensors, nodes)
-        self.signatures = _read_signatures(reader, root["signature_defs"])
+        self.signatures = {
+            key: _with_current_outputs(signature, self.subgraphs)
+            for key, signature in _read_signatures(reader, root["signature_defs"]).items()
+        }
         self._metadata = _read_metadata(reader, root["metadata"], self.buffers)
         self.metadata_buffers = frozenset(self._metadata.values())
         self.description = reader.strings(root["description"])[0]
@@ -150,6 +153,24 @@ def _read_signatures(reader: Reader, vector: Array) -> dict[str, SignatureDef]:
         raise damaged("two signatures have the same key")
     signatures = map(SignatureDef, keys, subgraphs, tensor_maps("inputs"), tensor_maps("outputs"))
     return dict(zip(keys, signatures, strict=True))
+
+
+def _with_current_outputs(signature: SignatureDef, subgraphs: Sequence[Subgraph]) -> SignatureDef:
+    """Google's quantizer may convert an output's type, and leave the signature at its source."""
+    if not 0 <= signature.subgraph < len(subgraphs):
+        return signature  # the checks refuse it
+    subgraph = subgraphs[signature.subgraph]
+    if not (stale := set(signature.outputs.values()).difference(subgraph.outputs)):
+        return signature
+    ends = set(subgraph.outputs)
+    moved = {
+        node.inputs[0]: node.outputs[0]
+        for node in subgraph.operators
+        if node.name in ("QUANTIZE", "DEQUANTIZE")
+        and stale.intersection(node.inputs[:1])
+        and ends.intersection(node.outputs[:1])
+    }
+    return signature._replace(outputs={k: moved.get(i, i) for k, i in signature.outputs.items()})
 
 
 def _read_metadata(reader: Reader, vector: Array, buffers: Buffers) -> dict[str, int]:

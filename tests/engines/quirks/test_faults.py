@@ -1,7 +1,7 @@
 """Each known fault: the right answer with its quirk, and the fault itself without."""
 
-import platform
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +18,12 @@ def test_the_answer_is_right(name, engine, xnnpack):
     FAULTS[name].check(xnnpack=xnnpack)
 
 
-@pytest.mark.skipif(
-    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the faults were seen there"
-)
+def has_avx2_kernels():
+    flags = Path("/proc/cpuinfo").read_text().split() if sys.platform == "linux" else []
+    return "avx2" in flags and "avx512f" not in flags
+
+
+@pytest.mark.skipif(not has_avx2_kernels(), reason="the faults were seen with the AVX2 kernels")
 def test_each_quirk_is_still_needed(engine, run_python):
     """After an upgrade, the names that this prints are those of faults that are gone."""
     code = """
