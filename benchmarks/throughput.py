@@ -126,7 +126,7 @@ def text_encoder(layers=6, width=384, heads=12, words=30_522):
     return m.build()
 
 
-def compare_lengths(path, sequences):
+def compare_lengths(path, sequences, at_least=None):
     interpreter = harness.litert(path)
     index, run = interpreter.get_input_details()[0]["index"], harness.three_calls(interpreter)
 
@@ -144,7 +144,10 @@ def compare_lengths(path, sequences):
         }
         times = harness.interleave(contenders, rest=0.005)
     label = f"{len(sequences)} lengths on {path.stem} ({times['map']:.2f} s), over LiteRT's default"
-    harness.report(label, times["LiteRT"] / times["map"], at_least=1.8)
+    if at_least:
+        harness.report(label, times["LiteRT"] / times["map"], at_least=at_least)
+    else:
+        print(f"     {label}: {times['LiteRT'] / times['map']:.2f} (no target)")
 
 
 def lengths():
@@ -156,7 +159,9 @@ def lengths():
     with tempfile.TemporaryDirectory() as folder:
         built = Path(folder, "minilm_sized.tflite")
         built.write_bytes(text_encoder())
-        compare_lengths(built, [rng.integers(0, 30_000, (1, size), np.int32) for size in sizes])
+        compare_lengths(
+            built, [rng.integers(0, 30_000, (1, size), np.int32) for size in sizes], 1.8
+        )
 
 
 def workers():
