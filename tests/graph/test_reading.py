@@ -10,7 +10,7 @@ import pytest
 
 from support.builders import ModelBuilder
 from tflite_c import errors
-from tflite_c.graph import estimate_cost, missing_operators_error, read_graph
+from tflite_c.graph import estimate_cost, missing_operators_error, read_graph, schema_tables
 from tflite_c.graph.operators import NAMES, operator_spec
 from tflite_c.graph.schema import options_layout
 
@@ -173,7 +173,7 @@ def test_every_options_table_reads_as_in_the_generated_schema(monkeypatch, fille
 def test_the_schema_tables_are_what_their_script_writes():
     pytest.importorskip("ai_edge_litert")
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/generate_schema.py"))
-    committed = script["TARGET"].read_text()
+    committed = Path(schema_tables.__file__).read_text()
     if not committed.startswith(script["HEADER"]):
         pytest.skip("another version of ai-edge-litert is installed")
     assert script["module_text"]() == committed

@@ -41,8 +41,10 @@ def weights_last(value):
 def move_weights(data, start):
     """A model of `weights_last` that says its weights are at `start`, and those weights."""
     buffers = read_graph(data).buffers
-    old = int(buffers.starts[1]).to_bytes(8, "little")
-    return data.replace(old, start.to_bytes(8, "little")), buffers.as_bytes(1)
+    moved = bytearray(data)
+    words = np.frombuffer(moved, "<u8", len(data) // 8)
+    words[words == buffers.starts[1]] = start
+    return bytes(moved), buffers.as_bytes(1)
 
 
 @pytest.mark.parametrize("mapped", [False, True])

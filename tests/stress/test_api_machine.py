@@ -246,5 +246,5 @@ def explore():
 
 def test_any_sequence_of_calls(run_python, monkeypatch):
     monkeypatch.setenv("MALLOC_PERTURB_", "165")  # spoils freed memory
-    code = "import conftest, test_api_machine; test_api_machine.explore()"
+    code = "import conftest; from stress.test_api_machine import explore; explore()"
     run_python(code, timeout=300 + 10 * RUNS)

@@ -108,7 +108,7 @@ def test_channel_scales_that_it_would_ignore_are_refused(dtype, old):
     x = model.input("x", (1, 4), dtype, **scaling)
     weights = model.constant(np.ones((2, 4), np.int8), scale=[1.0, 2.0], zero_point=[0, 0], axis=0)
     model.output(model.op("FULLY_CONNECTED", [x, weights, -1], [1, 2]))
-    with pytest.raises(tfl.UnsupportedError, match="scale for each channel.*library="):
+    with pytest.raises(tfl.ModelError, match="scale for each channel.*engine="):
         tfl.Interpreter(model.build(), library=old)
     result = tfl.Interpreter(model.build(), library=BUNDLED).run(np.ones((1, 4), dtype))[0]
     np.testing.assert_allclose(result, [[4, 8]], rtol=0.01)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.engine import EngineInfo, ShapePlan, XNNPackShare
 from ...dtypes import Shape
-from ...errors import ShapeError
+from ...errors import ShapeError, UnsupportedError
 from ...model import Model
 from ..quirks import Kernels, Remedy, by_operator
 from .library import Library
@@ -112,7 +112,7 @@ class NativeEngine:
         found = list(plans)
         for index in self.graph.entries - {plan.subgraph for plan in plans}:
             subgraph = self.subgraphs[index]
-            with suppress(ShapeError):
+            with suppress(ShapeError, UnsupportedError):  # calling it will raise that
                 found.append(
                     self.check(index, {i: subgraph.tensors[i].shape for i in subgraph.inputs})
                 )
