@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -21,6 +22,11 @@ _CURRENT = (2, 22)
 OLD: Affected = {"tflite": (FIRST, _CURRENT)}
 NEW: Affected = {"tflite": (_CURRENT, NEVER), "litert": (FIRST, NEVER)}
 BOTH: Affected = {"tflite": (FIRST, NEVER), "litert": (FIRST, NEVER)}
+_IS_ARM = os.name == "posix" and os.uname().machine.startswith(("arm", "aarch"))
+
+
+def on_arm(affected: Affected) -> Affected:
+    return affected if _IS_ARM else {}
 
 
 def tflite_before(*version: int) -> Affected:

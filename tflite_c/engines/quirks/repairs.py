@@ -10,7 +10,7 @@ import numpy as np
 
 from ...graph.operators import NAMES
 from ...graph.rules import Site
-from .quirk import BOTH, OLD, Kernels, Operands, Quirk
+from .quirk import BOTH, OLD, Kernels, Operands, Quirk, on_arm
 
 
 def rewrite_by(module: str, function: str) -> Callable[[Site], None]:
@@ -70,17 +70,22 @@ def _has_groups_and_one_scale(it: Operands) -> bool:
 
 
 def _has_lowest_byte(it: Operands) -> bool:
-    """On x86 the kernels negate weights, and -128 stays as it is. Converters stop at -127."""
+    """It overflows in kernels that negate weights or sum in 16 bits. Converters stop at -127."""
     weights = it.input(1)
     if not (it.is_hybrid() and weights.element.plain and weights.data is not None):
         return False
     return bool(weights.data.view(np.int8).min(initial=0) == -128)
 
 
+def _is_hybrid_by_channel(it: Operands) -> bool:
+    """The kernel ignores the scales."""
+    return it.is_hybrid() and it.input(1).channels[0] > 1
+
+
 _OTHERS = tuple(name for name in NAMES if name not in _TAKE_BLOCKS)
 _COMPOSITE = ("STABLEHLO_COMPOSITE",)
-_MATMUL, _CONV = ("BATCH_MATMUL",), ("CONV_2D",)
-_PRODUCTS = ("FULLY_CONNECTED", *_MATMUL, *_CONV)
+_DENSE, _MATMUL, _CONV = ("FULLY_CONNECTED",), ("BATCH_MATMUL",), ("CONV_2D",)
+_PRODUCTS = (*_DENSE, *_MATMUL, *_CONV)
 QUIRKS = (
     Quirk("blockwise", BOTH, Kernels.ALL, _OTHERS, _has_blocks, IN_FLOAT, IN_BLOCKS),
     Quirk("composites", OLD, Kernels.ALL, _COMPOSITE, _is_unknown, _INLINE),
@@ -98,4 +103,6 @@ QUIRKS = (
     Quirk("hybrid_groups", BOTH, Kernels.ALL, _CONV, _has_groups_and_one_scale, IN_FLOAT32),
     Quirk("hybrid_batches", BOTH, Kernels.DEFAULT, _MATMUL, _has_two_batch_axes, IN_FLOAT),
     Quirk("lowest_byte", BOTH, Kernels.DEFAULT, _PRODUCTS, _has_lowest_byte, IN_FLOAT32),
+    Quirk("lowest_byte", on_arm(BOTH), Kernels.XNNPACK, _PRODUCTS, _has_lowest_byte, IN_FLOAT32),
+    Quirk("channel_scales", on_arm(OLD), Kernels.DEFAULT, _DENSE, _is_hybrid_by_channel, IN_FLOAT),
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import struct
 from functools import partial
 
@@ -12,7 +11,7 @@ from ...graph import TensorInfo
 from ...graph.checks.tensors import range_problem
 from ...graph.operators import NAMES
 from .mediapipe import POOLING, SAME, TRANSPOSED_CONVOLUTION, VALID, shows_its_indices
-from .quirk import BOTH, NEW, OLD, Kernels, Operands, Quirk, Remedy, always, tflite_before
+from .quirk import BOTH, NEW, OLD, Kernels, Operands, Quirk, Remedy, always, on_arm, tflite_before
 
 _SAME_PADDING = 0  # in a builtin's options
 _MOST_AXES = 6
@@ -142,11 +141,6 @@ def _has_an_empty_channel(it: Operands) -> bool:
     return bool(quantization and quantization.scales.min() < _LEAST_NORMAL)
 
 
-def _is_hybrid_on_arm(it: Operands) -> bool:
-    """XNNPACK crashes on it there."""
-    return it.is_hybrid() and os.name == "posix" and os.uname().machine != "x86_64"
-
-
 def _has_unsound_steps(it: Operands) -> bool:
     """XNNPACK crashes on these. The checks refuse such a node, but a repair may add one."""
     return any(
@@ -158,7 +152,7 @@ def _has_unsound_steps(it: Operands) -> bool:
 
 _WITHHELD = (
     ("unsound_steps", OLD, ("QUANTIZE", "DEQUANTIZE"), _has_unsound_steps),
-    ("hybrid_product_on_arm", OLD, ("BATCH_MATMUL",), _is_hybrid_on_arm),
+    ("hybrid_product", on_arm(OLD), ("BATCH_MATMUL",), Operands.is_hybrid),
     ("zero_scale", BOTH, ("FULLY_CONNECTED",), _has_an_empty_channel),
     ("mean_scales", OLD, ("MEAN",), _rescales_too_far),
     ("skipping_stride", OLD, ("CONV_2D", "DEPTHWISE_CONV_2D"), _skips_rows_or_columns),
