@@ -78,7 +78,7 @@ def _has_lowest_byte(it: Operands) -> bool:
 
 
 def _is_hybrid_by_channel(it: Operands) -> bool:
-    """The kernel ignores the scales."""
+    """The default kernel ignores the scales, and with XNNPACK the process may crash."""
     return it.is_hybrid() and it.input(1).channels[0] > 1
 
 
@@ -104,5 +104,5 @@ QUIRKS = (
     Quirk("hybrid_batches", BOTH, Kernels.DEFAULT, _MATMUL, _has_two_batch_axes, IN_FLOAT),
     Quirk("lowest_byte", BOTH, Kernels.DEFAULT, _PRODUCTS, _has_lowest_byte, IN_FLOAT32),
     Quirk("lowest_byte", on_arm(BOTH), Kernels.XNNPACK, _PRODUCTS, _has_lowest_byte, IN_FLOAT32),
-    Quirk("channel_scales", on_arm(OLD), Kernels.DEFAULT, _DENSE, _is_hybrid_by_channel, IN_FLOAT),
+    Quirk("channel_scales", on_arm(OLD), Kernels.ALL, _DENSE, _is_hybrid_by_channel, IN_FLOAT),
 )
