@@ -367,7 +367,7 @@ def int8_mean_that_returns_to_its_stored_shape(m):
     return 1.5, *(([x], x.mean(1)) for x in arrays)
 
 
-@fault("stale_scratch", NEW)
+@fault("stale_scratch", ())  # it overruns the heap, which does not always show
 def int8_mean_of_fewer_and_longer_rows(m):
     x = m.input("x", [1, 1, 8], "int8", signature=[-1, -1, 8], scale=0.1)
     doubled = m.op(
