@@ -100,15 +100,16 @@ def test_ctrl_c_anywhere_leaves_it_usable(run_python):
         def interrupt(*_):
             raise KeyboardInterrupt
         signal.signal(signal.SIGALRM, interrupt)
-        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 1e-4)
+        sys.unraisablehook = lambda _: None  # Python drops an interrupt inside a finalizer
         random.seed(0)
         net = tfl.Interpreter(models.dense())
         inputs = [np.ones((rows, 32), np.float32) for rows in (1, 1, 1, 2, 2, 2, 3)]
         for x in itertools.islice(itertools.cycle(inputs), 1500):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 4e-4))
-                for other in itertools.cycle(inputs):
+                for other in itertools.islice(itertools.cycle(inputs), 100):
                     net.run(other)
+                signal.setitimer(signal.ITIMER_REAL, 0)
             except KeyboardInterrupt:
                 pass
             np.testing.assert_allclose(net.run(x)[0], models.dense_reference(x), atol=1e-5)
