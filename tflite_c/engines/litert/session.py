@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...core.engine import Profiler
 from ...errors import TFLiteError
-from ...graph import TensorInfo
 from ...graph.writing import probe_model, write_outline
 from ...xnnpack import FLAGS, packing_lock, with_flags
 from ..shared._ffi import ffi
@@ -17,7 +16,7 @@ from ..shared.context import ARENA
 from ..shared.handle import Handle
 from ..shared.heap import PROCESS
 from ..shared.library import Library
-from ..shared.program import Program
+from ..shared.program import LoadedModel, Program
 from ..shared.session import INERT_CODE, NativeSession
 from ..shared.stderr import call_without_banner, errors_printed_by
 from ..shared.subgraph import NativeSubgraph
@@ -35,12 +34,6 @@ _OBSOLETE_FLAGS = FLAGS["variable_operators"] | FLAGS["subgraph_reshaping"]
 _IS_SET = ffi.cast("bool (*)(void *)", PROCESS.strlen)
 
 _has_announced_xnnpack = False
-
-
-class _LoadedModel(NamedTuple):
-    handle: Handle
-    external: Sequence[Sequence[TensorInfo]]
-    entries: list[int]  # in the order of our signatures
 
 
 class LiteRtSession(NativeSession):
@@ -69,11 +62,14 @@ class LiteRtSession(NativeSession):
 
         return EventProfiler(self)
 
+    @staticmethod
+    def _load(program: Program) -> LoadedModel:
+        entries = sorted(program.graph.entries)
+        outline = write_outline(program.graph, *with_placeholders(program.subgraphs, entries))
+        return LoadedModel(load_model(program.library.lib, outline), outline.external)
+
     def _create(self, delegates: Iterator[Any]) -> Handle:
-        program, lib, xnnpack = self.program, self.library.lib, self.settings.xnnpack
-        if program.native is None:
-            program.native = _load(program)
-        self._loaded = loaded = program.native  # another thread may replace the program's
+        lib, xnnpack = self.library.lib, self.settings.xnnpack
         self._cancelled = ffi.new("unsigned char[2]")
         environment, compiled = new_environment(lib), ffi.new("LiteRtCompiledModel *")
         runtime = {"error_reporter_mode": self._error_mode}
@@ -85,14 +81,14 @@ class LiteRtSession(NativeSession):
                 | {"enable_profiling": str(self._profiled).lower()},
             },
         )
-        self._needs += [loaded, self._cancelled, options, environment]
+        self._needs += [self._loaded, self._cancelled, options, environment]
         with ExitStack() as self._while_compiling:
             ask = self.reporter.callback(
                 "LiteRtCreateDelegate", partial(self._next_delegate, delegates), _FAILED
             )
             count = 1 + len(self.settings.delegates) + (xnnpack is not None)
             add_accelerators(lib, environment, count, ask)
-            pointers = environment.pointer, loaded.handle.pointer, options.pointer
+            pointers = environment.pointer, self._loaded.handle.pointer, options.pointer
             if lib.LiteRtCreateCompiledModel(*pointers, compiled):
                 raise self._compile_error()
             handle = Handle(compiled[0], lib.LiteRtDestroyCompiledModel, self._needs)
@@ -106,13 +102,10 @@ class LiteRtSession(NativeSession):
         self._return_ends_to_the_arena()
         return handle
 
-    def _external_constants(self) -> Sequence[Sequence[TensorInfo]]:
-        external: Sequence[Sequence[TensorInfo]] = self._loaded.external
-        return external
-
     def _new_subgraph(self, index: int) -> NativeSubgraph:
         parts = self.library, self.handle, self.contexts[index], self.subgraphs[index]
-        return LiteRtSubgraph(self._loaded.entries.index(index), self._cancelled, *parts)
+        signature = sorted(self.program.graph.entries).index(index)
+        return LiteRtSubgraph(signature, self._cancelled, *parts)
 
     def _cpu_options(self) -> dict[str, object]:
         options: dict[str, object] = {"num_threads": self.settings.threads}
@@ -175,7 +168,7 @@ class LiteRtSession(NativeSession):
 
     def _return_ends_to_the_arena(self) -> None:
         """Compiling has marked inputs and outputs as waiting for the caller's tensor buffers."""
-        for index in self._loaded.entries:
+        for index in self.program.graph.entries:
             if context := self.contexts.get(index):
                 kinds, subgraph = context.column("allocation_type"), self.subgraphs[index]
                 ends = [i for i in (*subgraph.inputs, *subgraph.outputs) if kinds[i] == _NOT_ON_CPU]
@@ -190,12 +183,6 @@ class LiteRtSession(NativeSession):
 
 class _LoudSession(LiteRtSession):
     _error_mode = _TO_STDERR
-
-
-def _load(program: Program) -> _LoadedModel:
-    entries = sorted(program.graph.entries)
-    outline = write_outline(program.graph, *with_placeholders(program.subgraphs, entries))
-    return _LoadedModel(load_model(program.library.lib, outline), outline.external, entries)
 
 
 def _fetch_messages(compiled: Any) -> str:

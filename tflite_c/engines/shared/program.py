@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ...errors import ModelError
-from ...graph import Graph, Node
+from ...graph import Graph, Node, TensorInfo
 from ...graph.calls import reachable
 from ...graph.rules import Rule, Site, channel_axis, rewrite, speed_rules
 from ..quirks import Kernels, Operands, Quirk, Remedy, Surroundings, by_operator, quirks_of
+from .handle import Handle
 from .library import Library
 
 NodeSet = frozenset[tuple[int, int]]  # (subgraph, node)
@@ -25,6 +26,13 @@ class Variant(NamedTuple):
     keep: tuple[int, ...]
     repaired: Kernels  # those whose faults it is rewritten to avoid
     optimize: bool | str = False
+
+
+class LoadedModel(NamedTuple):
+    """A library's own model of a program."""
+
+    handle: Handle
+    external: Sequence[Sequence[TensorInfo]]  # see `Outline.external`
 
 
 class Program:
@@ -51,7 +59,7 @@ class Program:
             if quirk.needs_tensor is None or any(map(quirk.needs_tensor, graph.sample_tensors))
         )
         self.plans: dict[Hashable, Any] = {}  # see shape_check.py
-        self.native: Any = None  # the engine's own handle to it, once there is a session
+        self.native: LoadedModel | None = None  # once there is a session
         self._has_operator = has_operator
 
         around = Surroundings(graph.subgraphs, has_operator, {})

@@ -18,7 +18,7 @@ from ...errors import (
     TFLiteError,
     with_coral_advice,
 )
-from ...graph import Node, TensorInfo, missing_operators_error
+from ...graph import Node, missing_operators_error
 from ..quirks import Kernels, Remedy, by_operator
 from ._ffi import ffi
 from .computed_shapes import guard_shape_arithmetic
@@ -28,7 +28,7 @@ from .handle import Handle
 from .library import Library
 from .peaks import Peaks
 from .plugins import Host
-from .program import NodeSet, Program
+from .program import LoadedModel, NodeSet, Program
 from .reporter import Reporter, address
 from .settings import Settings
 from .subgraph import NativeSubgraph
@@ -89,6 +89,9 @@ class NativeSession(ABC):
         is_stateful = program.graph.is_stateful or settings.has_stateful_plugin
         is_watched = self.uses_xnnpack and not is_stateful and program.has_scratch
         self._peaks = Peaks(self.subgraphs) if is_watched else None
+        if program.native is None:
+            program.native = self._load(program)
+        self._loaded = program.native  # another thread may replace the program's
         self.handle = self._create(self._delegates())
         self.handle.holds = self._host
         self.reporter.check(0, "")  # a Python kernel's init has no other way to fail
@@ -99,14 +102,14 @@ class NativeSession(ABC):
     @abstractmethod
     def has_operator(library: Library, code: int, version: int) -> bool: ...
 
+    @staticmethod
+    @abstractmethod
+    def _load(program: Program) -> LoadedModel: ...
+
     @abstractmethod
     def _create(self, delegates: Iterator[Any]) -> Handle:
         """Make the interpreter. Apply each TfLiteDelegate* before asking for the next, and make
         XNNPACK's where one is None. If that fails, raise `_creation_error()`."""
-
-    @abstractmethod
-    def _external_constants(self) -> Sequence[Sequence[TensorInfo]]:
-        """See `Outline.external`."""
 
     @abstractmethod
     def _new_subgraph(self, index: int) -> NativeSubgraph: ...
@@ -285,7 +288,7 @@ class NativeSession(ABC):
         return missing_operators_error(nodes, name, has_newer=library.engine == "tflite")
 
     def _point_at_constants(self) -> None:
-        for index, constants in enumerate(self._external_constants()):
+        for index, constants in enumerate(self._loaded.external):
             if constants and index in self.contexts:
                 addresses = [address(ffi.from_buffer(tensor.data)) for tensor in constants]
                 self.contexts[index].column("data")[[t.index for t in constants]] = addresses

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ...core.engine import Profiler
 from ...dtypes import Array
 from ...errors import ModelError
-from ...graph import SignatureDef, TensorInfo
+from ...graph import SignatureDef
 from ...xnnpack import packing_lock
 from ..shared._ffi import ffi
 from ..shared.handle import Handle
 from ..shared.library import Library
-from ..shared.program import Program
+from ..shared.program import LoadedModel, Program
 from ..shared.reporter import Reporter
 from ..shared.session import NativeSession
 from ..shared.subgraph import NativeSubgraph
@@ -23,11 +23,6 @@ from .xnnpack_abi import create_xnnpack_delegate
 
 if TYPE_CHECKING:
     from ...core.engine import ShapePlan
-
-
-class _LoadedModel(NamedTuple):
-    handle: Handle
-    external: Sequence[Sequence[TensorInfo]]
 
 
 class TFLiteSession(NativeSession):
@@ -62,11 +57,23 @@ class TFLiteSession(NativeSession):
         self._profiler.watch(self)
         return self._profiler
 
+    @staticmethod
+    def _load(program: Program) -> LoadedModel:
+        graph = program.graph
+        # The C API never tells the interpreter where the file starts, so it cannot find what lies
+        # behind the flatbuffer.
+        is_whole = not graph.buffers.is_behind.any() and all(
+            subgraph.table for subgraph in graph.subgraphs
+        )
+        if is_whole and program.subgraphs is graph.subgraphs:
+            return LoadedModel(_native_model(program.library, graph.data), ())
+        from ...graph.writing import write_outline
+
+        outline = write_outline(graph, program.subgraphs)
+        return LoadedModel(_native_model(program.library, outline.data), outline.external)
+
     def _create(self, delegates: Iterator[Any]) -> Handle:
-        program, library, lib = self.program, self.library, self.library.lib
-        if program.native is None:
-            program.native = _load(program)
-        self._loaded = loaded = program.native  # another thread may replace the program's
+        library, lib = self.library, self.library.lib
         options = _native_options(library, self.reporter)
         lib.TfLiteInterpreterOptionsSetNumThreads(options.pointer, self.settings.threads)
         lib.TfLiteInterpreterOptionsAddDelegate(options.pointer, next(delegates))
@@ -77,10 +84,10 @@ class TFLiteSession(NativeSession):
 
             self._profiler = TelemetryProfiler(library, self.reporter, options.pointer)
             self._needs.append(self._profiler)
-        pointer = lib.TfLiteInterpreterCreate(loaded.handle.pointer, options.pointer)
+        pointer = lib.TfLiteInterpreterCreate(self._loaded.handle.pointer, options.pointer)
         if not pointer:
             raise self._creation_error()
-        self._needs.append(loaded)
+        self._needs.append(self._loaded)
         handle = Handle(pointer, lib.TfLiteInterpreterDelete, self._needs)
         handle.holds = self._host
         for delegate in delegates:
@@ -91,10 +98,6 @@ class TFLiteSession(NativeSession):
             if status or self.reporter.has_exception:
                 raise self._creation_error()
         return handle
-
-    def _external_constants(self) -> Sequence[Sequence[TensorInfo]]:
-        external: Sequence[Sequence[TensorInfo]] = self._loaded.external
-        return external
 
     def _new_subgraph(self, index: int) -> NativeSubgraph:
         parts = self.library, self.handle, self.contexts[index], self.subgraphs[index]
@@ -176,21 +179,6 @@ class _SignatureSubgraph(_FirstSubgraph):
     def _resize(self, index: int, *shape: Any) -> Any:
         resize = self._library.lib.TfLiteSignatureRunnerResizeInputTensor
         return resize(self._runner.pointer, self._input_names[index], *shape)
-
-
-def _load(program: Program) -> _LoadedModel:
-    graph = program.graph
-    # The C API never tells the interpreter where the file starts, so it cannot find what lies
-    # behind the flatbuffer.
-    is_whole = not graph.buffers.is_behind.any() and all(
-        subgraph.table for subgraph in graph.subgraphs
-    )
-    if is_whole and program.subgraphs is graph.subgraphs:
-        return _LoadedModel(_native_model(program.library, graph.data), ())
-    from ...graph.writing import write_outline
-
-    outline = write_outline(graph, program.subgraphs)
-    return _LoadedModel(_native_model(program.library, outline.data), outline.external)
 
 
 def _native_options(library: Library, reporter: Reporter) -> Handle:
