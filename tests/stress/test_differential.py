@@ -17,7 +17,7 @@ def test_a_missing_quirk_is_noticed(engine, run_python):
     run_python(
         """
         from stress import differential
-        from support.faults import remove_quirk
+        from support.fault_checks import remove_quirk
         remove_quirk("ignored_scales")
         assert any(differential.run([seed]).keys() != {"ran"} for seed in range(100))
         """

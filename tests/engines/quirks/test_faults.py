@@ -27,7 +27,8 @@ def has_avx2_kernels():
 def test_each_quirk_is_still_needed(engine, run_python):
     """After an upgrade, the names that this prints are those of faults that are gone."""
     code = """
-        from support.faults import FAULTS, shows_without_its_quirk
+        from support.fault_checks import shows_without_its_quirk
+        from support.faults import FAULTS
         engine = sys.argv[1]
         for name, case in FAULTS.items():
             if engine in case.shown_by and not shows_without_its_quirk(case, engine):

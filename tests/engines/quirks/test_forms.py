@@ -37,7 +37,7 @@ def test_the_sweep_finds_a_form_that_is_wrongly_trusted(run_python):
     run_python(
         """
         from stress import forms
-        from support.faults import remove_quirk
+        from support.fault_checks import remove_quirk
         remove_quirk("forms")
         form = "float32 int8 channel zero float32 float32"
         assert forms.faults("DEPTHWISE_CONV_2D", "tflite", [form], every=False)
